@@ -25,6 +25,11 @@ void run(const char* op, const Context& context, Kernel<Args> Backend::* extract
   check.run(extractor, args);
 }
 
+void check_k(const Checker& check, int64_t k) {
+  check.require(k >= 1 && k <= kMaxNodes, Error::kValue, "expected k from 1 to ", kMaxNodes,
+                ", got ", k);
+}
+
 }  // namespace
 
 void khop(const char* op, const Context& context, const KhopArgs& args) {
@@ -41,13 +46,33 @@ void khop(const char* op, const Context& context, const KhopArgs& args) {
 
 void ppr(const char* op, const Context& context, const PprArgs& args) {
   const Checker check(op, context);
-  check.require(args.k >= 1 && args.k <= kMaxNodes, Error::kValue, "expected k from 1 to ",
-                kMaxNodes, ", got ", args.k);
+  check_k(check, args.k);
   check.require(args.alpha >= PushRule::kMinAlpha && args.alpha <= 1, Error::kValue,
                 "expected alpha from ", PushRule::kMinAlpha, " to 1, got ", args.alpha);
   check.require(args.eps > 0 && std::isfinite(args.eps), Error::kValue,
                 "expected a positive, finite eps, got ", args.eps);
   run(op, context, &Backend::ppr, args, "roots", args.roots);
+}
+
+void katz(const char* op, const Context& context, const KatzArgs& args) {
+  const Checker check(op, context);
+  check_k(check, args.k);
+  check.require(args.beta > 0 && std::isfinite(args.beta), Error::kValue,
+                "expected a positive, finite beta, got ", args.beta);
+  check.require(args.hops >= 0, Error::kValue, "expected hops of at least 0, got ", args.hops);
+  run(op, context, &Backend::katz, args, "roots", args.roots);
+}
+
+void simrank(const char* op, const Context& context, const SimrankArgs& args) {
+  const Checker check(op, context);
+  check_k(check, args.k);
+  // Work grows as 1 / (1 - decay)^2, and walks on a cycle would never end at 1.
+  check.require(args.decay > 0 && args.decay <= 0.99, Error::kValue,
+                "expected decay above 0 and at most 0.99, got ", args.decay);
+  check.require(args.samples >= 1 && args.samples <= INT32_MAX, Error::kValue,
+                "expected samples from 1 to ", INT32_MAX, ", got ", args.samples);
+  check.transposed(args.graph, args.transposed);
+  run(op, context, &Backend::simrank, args, "roots", args.roots);
 }
 
 void induced(const char* op, const Context& context, const InducedArgs& args) {

@@ -10,6 +10,7 @@ namespace gk {
 template <class Args>
 using Kernel = void (*)(const Context&, const Args&);
 
+// A kernel that the device lacks is null.
 struct Backend {
   Kernel<ReduceArgs> reduce;
   Kernel<SpmmBackwardArgs> spmm_backward;
@@ -27,6 +28,8 @@ struct Backend {
 
   Kernel<KhopArgs> khop;
   Kernel<PprArgs> ppr;
+  Kernel<KatzArgs> katz;
+  Kernel<SimrankArgs> simrank;
   Kernel<InducedArgs> induced;
 };
 

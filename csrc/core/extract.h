@@ -31,6 +31,22 @@ struct PprArgs : ExtractArgs {
   double eps;
 };
 
+struct KatzArgs : ExtractArgs {
+  View roots;  // int64 [M], contiguous
+  int64_t k;
+  double beta;
+  int64_t hops;
+};
+
+struct SimrankArgs : ExtractArgs {
+  Csr transposed;
+  View roots;  // int64 [M], contiguous
+  int64_t k;
+  double decay;
+  int64_t samples;
+  uint64_t seed;
+};
+
 struct InducedArgs : ExtractArgs {
   View nodes;   // int64 [N], contiguous
   Csr members;  // segments of `nodes`

@@ -25,6 +25,22 @@ py::dict ppr(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor
   return call.results();
 }
 
+py::dict katz(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor roots, int64_t k,
+              double beta, int64_t hops) {
+  Call call(where);
+  call.run(api::katz, KatzArgs{{call.csr(graph), max_nodes}, call.view(roots), k, beta, hops});
+  return call.results();
+}
+
+py::dict simrank(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor roots,
+                 py::handle transposed, int64_t k, double decay, int64_t samples, uint64_t seed) {
+  Call call(where);
+  const ExtractArgs shared{call.csr(graph), max_nodes};
+  call.run(api::simrank,
+           SimrankArgs{shared, call.csr(transposed), call.view(roots), k, decay, samples, seed});
+  return call.results();
+}
+
 py::dict induced(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor nodes,
                  py::handle members) {
   Call call(where);
@@ -38,6 +54,8 @@ py::dict induced(const py::tuple& where, py::handle graph, int64_t max_nodes, Te
 void bind_extract(py::module_& module) {
   module.def("khop", khop);
   module.def("ppr", ppr);
+  module.def("katz", katz);
+  module.def("simrank", simrank);
   module.def("induced", induced);
 }
 

@@ -32,7 +32,7 @@ def khop(
     the graph, its id and `seed`, which defaults to a draw from torch's CPU generator.
     """
     op = "extract.khop"
-    roots = _checks.indices(op, "roots", roots, adjacency_of(op, graph).device)
+    roots = _roots(op, graph, roots)
     hops = _checks.count(op, "hops", hops, 0, _INT64_MAX)
     if isinstance(fanout, Sequence) and len(fanout) != hops:
         raise ValueError(f"{op}: expected one fanout for each of {hops} hops, got {fanout!r}")
@@ -41,10 +41,8 @@ def khop(
         _INT64_MAX if size is None else _checks.count(op, "fanout", size, 0, _INT64_MAX)
         for size in given
     ]
-    if seed is None:
-        samples = any(size is not None for size in given)
-        seed = int(torch.randint(_INT64_MAX, (), device="cpu")) if samples else 0
-    seed = _checks.count(op, "seed", seed, 0, 2**64 - 1)
+    samples = any(size is not None for size in given)
+    seed = _seed(op, seed) if samples or seed is not None else 0
     return _extract(op, _native.khop, graph, roots, hops, fanouts, seed)
 
 
@@ -59,11 +57,9 @@ def ppr(
     reach the root inside the subgraph are dropped.
     """
     op = "extract.ppr"
-    roots = _checks.indices(op, "roots", roots, adjacency_of(op, graph).device)
+    roots = _roots(op, graph, roots)
     k = _checks.count(op, "k", k, 1, _native.MAX_NODES)
-    for name, value in (("alpha", alpha), ("eps", eps)):
-        if not isinstance(value, Real):
-            raise TypeError(f"{op}: expected {name} to be a number, got {value!r}")
+    alpha, eps = _real(op, "alpha", alpha), _real(op, "eps", eps)
     return _extract(op, _native.ppr, graph, roots, k, alpha, eps)
 
 
@@ -78,6 +74,22 @@ def induced(graph: Graph, nodes: Tensor, ptr: Tensor) -> Subgraphs:
     nodes = _checks.indices(op, "nodes", nodes, adjacency_of(op, graph).device)
     ptr = _checks.offsets(op, "ptr", ptr, len(nodes), nodes.device)
     return _extract(op, _native.induced, graph, nodes, Adjacency(ptr, None, None, 0, len(nodes)))
+
+
+def _roots(op: str, graph: Graph, roots: Tensor) -> Tensor:
+    return _checks.indices(op, "roots", roots, adjacency_of(op, graph).device)
+
+
+def _seed(op: str, seed: int | None) -> int:
+    if seed is None:
+        return int(torch.randint(_INT64_MAX, (), device="cpu"))
+    return _checks.count(op, "seed", seed, 0, 2**64 - 1)
+
+
+def _real(op: str, name: str, value: Any) -> float:
+    if not isinstance(value, Real):
+        raise TypeError(f"{op}: expected {name} to be a number, got {value!r}")
+    return float(value)
 
 
 def _extract(

@@ -8,6 +8,8 @@ namespace gk::cpu {
 
 void khop(const Context&, const KhopArgs&);
 void ppr(const Context&, const PprArgs&);
+void katz(const Context&, const KatzArgs&);
+void simrank(const Context&, const SimrankArgs&);
 void induced(const Context&, const InducedArgs&);
 
 }  // namespace gk::cpu

@@ -1,10 +1,12 @@
+#include "core/backend.h"
+
 #include "cpu/build.h"
 #include "cpu/extract/extract.h"
 #include "cpu/kernels/kernels.h"
 
 namespace gk::cpu::GK_ISA {
 
-const Backend kBackend = {
+extern const Backend kBackend = {
     .reduce = reduce,
     .spmm_backward = spmm_backward,
     .sddmm = sddmm,
@@ -17,6 +19,8 @@ const Backend kBackend = {
     .transpose = transpose,
     .khop = khop,
     .ppr = ppr,
+    .katz = katz,
+    .simrank = simrank,
     .induced = induced,
 };
 

@@ -1,7 +1,8 @@
 // The vector kernels of one instruction set.
 #pragma once
 
-#include "core/backend.h"
+#include "core/arguments.h"
+#include "core/context.h"
 
 namespace gk::cpu::GK_ISA {
 
@@ -13,7 +14,5 @@ void softmax(const Context&, const SoftmaxArgs&);
 void softmax_backward(const Context&, const SoftmaxBackwardArgs&);
 void attention(const Context&, const AttentionArgs&);
 void attention_backward(const Context&, const AttentionBackwardArgs&);
-
-extern const Backend kBackend;
 
 }  // namespace gk::cpu::GK_ISA
