@@ -1,5 +1,6 @@
 """Layers on gnnkern's kernels, with PyTorch Geometric's arguments and `state_dict` keys."""
 
+from gnnkern.nn._ensemble import ShadowEnsemble
 from gnnkern.nn._gat import GATConv, GATv2Conv
 from gnnkern.nn._gcn import GCNConv
 from gnnkern.nn._gin import GINConv, GINEConv
@@ -15,6 +16,7 @@ __all__ = [
     "GINConv",
     "GINEConv",
     "SAGEConv",
+    "ShadowEnsemble",
     "ShadowGNN",
     "TransformerConv",
     "global_add_pool",

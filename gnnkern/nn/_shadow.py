@@ -1,26 +1,37 @@
 """shaDow-GNN: a network of any depth on a small subgraph per target."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gnnkern import _checks
 from gnnkern.extract import Subgraphs
 from gnnkern.nn._parameters import reset_children
 from gnnkern.ops._aggregate import segment_reduce
 
-_POOLS = ("root", "sum", "mean", "max")
+_POOLS = ("root", "sum", "mean", "max", "sort")
+_COMBINES = ("last", "sum", "max", "cat")
 
 
 class ShadowGNN(nn.Module):
-    """shaDow-GNN (Zeng et al. 2021): embeds each root by running `layers` on its subgraph alone.
+    """shaDow-GNN (Zeng et al. 2021): embeds each target by running `layers` on its subgraph alone.
+
+    A pair of roots is embedded as the elementwise product of its ends, which ignores their order.
 
     Args:
         layers: modules called as `layer(x, graph)`.
         pool: "root" gives the root's embedding. "sum", "mean" and "max" append that readout of
-            the subgraph, which doubles the width.
+            the subgraph, which doubles the width. "sort" appends the `sort_k` nodes with the
+            largest last channel, largest first and earlier nodes first in a tie, padded with zeros.
+        sort_k: required by `pool="sort"`, and only by it.
+        combine: which node embeddings are pooled: the "last" layer's, or the "sum", "max" or
+            concatenation ("cat") of all layers' outputs.
+        hop_embedding: a table as wide as `x`, whose row `h` is added to the nodes `h` hops from
+            the root. The last row is for nodes with no path; the one before also takes larger hops.
         activation: applied after every layer.
         dropout: the probability of dropping a feature before every layer.
     """
@@ -29,17 +40,38 @@ class ShadowGNN(nn.Module):
         self,
         layers: Iterable[nn.Module],
         *,
-        pool: Literal["root", "sum", "mean", "max"] = "root",
+        pool: Literal["root", "sum", "mean", "max", "sort"] = "root",
+        sort_k: int | None = None,
+        combine: Literal["last", "sum", "max", "cat"] = "last",
+        hop_embedding: nn.Embedding | None = None,
         activation: Callable[[Tensor], Tensor] = F.relu,
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
         if pool not in _POOLS:
             raise ValueError(f"ShadowGNN: expected pool to be one of {_POOLS}, got {pool!r}")
+        if (pool == "sort") != (sort_k is not None):
+            raise ValueError(
+                "ShadowGNN: expected sort_k with pool='sort' and only then, "
+                f"got pool={pool!r} and sort_k={sort_k}"
+            )
+        if combine not in _COMBINES:
+            raise ValueError(
+                f"ShadowGNN: expected combine to be one of {_COMBINES}, got {combine!r}"
+            )
         if not 0 <= dropout <= 1:
             raise ValueError(f"ShadowGNN: expected dropout from 0 to 1, got {dropout}")
+        if hop_embedding is not None:
+            _check_hop_embedding(hop_embedding)
         self.layers = nn.ModuleList(layers)
+        if combine != "last" and not self.layers:
+            raise ValueError(f"ShadowGNN: expected layers for combine={combine!r}, got none")
         self.pool = pool
+        self.sort_k = (
+            0 if sort_k is None else _checks.count("ShadowGNN", "sort_k", sort_k, 1, 2**31 - 1)
+        )
+        self.combine = combine
+        self.hop_embedding = hop_embedding
         self.activation = activation
         self.dropout = dropout
 
@@ -48,7 +80,7 @@ class ShadowGNN(nn.Module):
         reset_children(self)
 
     def forward(self, x: Tensor, subgraphs: Subgraphs, edge_attr: Tensor | None = None) -> Tensor:
-        """One row per root, from `features[subgraphs.node_id]`.
+        """One row per target, from `features[subgraphs.node_id]`.
 
         `edge_attr`, gathered by `subgraphs.edge_id`, becomes the third argument of every layer.
         """
@@ -56,16 +88,79 @@ class ShadowGNN(nn.Module):
             got = type(subgraphs).__name__
             raise TypeError(f"ShadowGNN: expected subgraphs from gnnkern.extract, got {got}")
         graph = subgraphs.graph
+        if not isinstance(x, Tensor):
+            raise TypeError(f"ShadowGNN: expected x to be a tensor, got {type(x).__name__}")
         if x.dim() != 2 or x.shape[0] != graph.num_nodes:
             raise ValueError(
                 "ShadowGNN: expected x to be features[subgraphs.node_id], of shape "
                 f"[{graph.num_nodes}, F], got {list(x.shape)}"
             )
+        if self.hop_embedding is not None:
+            x = _add_hops(x, subgraphs.hop, self.hop_embedding)
+
         edge_inputs = () if edge_attr is None else (edge_attr,)
+        outputs = []
         for layer in self.layers:
             x = F.dropout(x, self.dropout, self.training)
             x = self.activation(layer(x, graph, *edge_inputs))
-        roots = x.index_select(0, subgraphs.root)
+            if self.combine != "last":
+                outputs.append(x)
+        if outputs:
+            x = _combine(outputs, self.combine)
+
+        targets = _targets(x, subgraphs.root)
         if self.pool == "root":
-            return roots
-        return torch.cat([roots, segment_reduce(x, graph.ptr, self.pool)], 1)
+            return targets
+        if self.pool == "sort":
+            return torch.cat([targets, _sort_pool(x, graph.ptr, self.sort_k)], 1)
+        return torch.cat([targets, segment_reduce(x, graph.ptr, self.pool)], 1)
+
+
+def _check_hop_embedding(table: nn.Embedding) -> None:
+    if not isinstance(table, nn.Embedding):
+        got = type(table).__name__
+        raise TypeError(f"ShadowGNN: expected hop_embedding to be an nn.Embedding, got {got}")
+    if table.num_embeddings < 2:
+        raise ValueError(
+            f"ShadowGNN: expected hop_embedding to have at least 2 rows, got {table.num_embeddings}"
+        )
+
+
+def _add_hops(x: Tensor, hop: Tensor, table: nn.Embedding) -> Tensor:
+    if x.shape[1] != table.embedding_dim:
+        raise ValueError(
+            f"ShadowGNN: expected x as wide as hop_embedding, {table.embedding_dim}, "
+            f"got {x.shape[1]}"
+        )
+    no_path = table.num_embeddings - 1
+    return x + table(torch.where(hop < 0, no_path, hop.clamp(max=no_path - 1)))
+
+
+def _combine(outputs: list[Tensor], how: str) -> Tensor:
+    if how == "cat":
+        return torch.cat(outputs, 1)
+    widths = [output.shape[1] for output in outputs]
+    if len(set(widths)) > 1:
+        raise ValueError(
+            f"ShadowGNN: expected layers of one output width for combine={how!r}, got {widths}"
+        )
+    return reduce(torch.add if how == "sum" else torch.maximum, outputs)
+
+
+def _targets(x: Tensor, root: Tensor) -> Tensor:
+    if root.dim() == 1:
+        return x.index_select(0, root)
+    return x.index_select(0, root[:, 0]) * x.index_select(0, root[:, 1])
+
+
+def _sort_pool(x: Tensor, ptr: Tensor, k: int) -> Tensor:
+    """`[members, k * F]`: each member's first `k` rows by falling last channel, then zeros."""
+    sizes = ptr.diff()
+    member = torch.repeat_interleave(sizes, output_size=len(x))
+    # Two stable sorts order the rows by member, then by key, then by position.
+    order = x[:, -1].argsort(descending=True, stable=True)
+    order = order[member[order].argsort(stable=True)]
+    rank = torch.arange(k, device=x.device)
+    slots = (ptr[:-1, None] + rank).clamp(max=len(x) - 1)
+    rows = x.index_select(0, order[slots.flatten()]).view(len(sizes), k, x.shape[1])
+    return rows.masked_fill((rank >= sizes[:, None])[..., None], 0).flatten(1)
