@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +14,9 @@ from gnnkern._runtime import untransformed
 from gnnkern.graph._adjacency import Adjacency
 from gnnkern.graph._memo import Memo
 
+if TYPE_CHECKING:
+    from gnnkern.graph._file import MappedFile
+
 _Derived = TypeVar("_Derived")
 
 
@@ -20,12 +24,13 @@ class Graph:
     """An immutable directed multigraph, which may be bipartite or a batch of member graphs.
 
     Messages flow from source to destination. Per-edge tensors are always in the order in which
-    the edges were given. Make one with `from_edge_index`, `from_csr` or `batch`.
+    the edges were given. Make one with `from_edge_index`, `from_csr`, `batch` or `load`.
     """
 
     _adjacency: Adjacency
     _ptr: Tensor | None
     _memo: Memo
+    _file: MappedFile | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("Graph: use Graph.from_edge_index, Graph.from_csr or Graph.batch")
@@ -100,6 +105,25 @@ class Graph:
 
         return batch(list(graphs))
 
+    @staticmethod
+    @untransformed
+    def load(path: str | os.PathLike[str], mmap: bool = False) -> Graph:
+        """Opens a file that `save` wrote, on the CPU. All of it is checked, and no code runs.
+
+        With `mmap` the graph stays in the file, and all processes that use it share one copy.
+        A truncated, corrupt or newer file raises ValueError.
+        """
+        from gnnkern.graph._file import load
+
+        return load(path, mmap)
+
+    @untransformed
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the graph to `path`, which holds either its old content or all of the new."""
+        from gnnkern.graph._file import save
+
+        save(self, path)
+
     @property
     def num_nodes(self) -> int:
         return self._square("Graph.num_nodes")
@@ -158,7 +182,8 @@ class Graph:
 
     def share_memory_(self) -> Graph:
         """Moves the graph into shared memory, so that other processes receive it without a copy."""
-        self._moved(Tensor.share_memory_)
+        if self._file is None:  # a mapped graph is shared already
+            self._moved(Tensor.share_memory_)
         return self
 
     def _moved(self, move: Callable[[Tensor], Tensor]) -> Graph:

@@ -1,0 +1,158 @@
+"""Graph files: which vectors they hold, and how a mapped one reaches another process."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from multiprocessing.reduction import DupFd, ForkingPickler
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnnkern.graph import _archive
+from gnnkern.graph._adjacency import Adjacency
+from gnnkern.graph._archive import Extent
+from gnnkern.graph._graph import Graph
+from gnnkern.graph._validate import Vector, validate
+
+_VERSION = 1
+_MARK = "gnnkern_graph"  # the first vector of every version, which holds the version
+_DTYPES = {
+    _MARK: "<i8",
+    "sizes": "<i8",
+    "rowptr": "<i8",
+    "column": "<u4",
+    "edge_id": "<u4",
+    "sorted_column": "<u4",
+    "sorted_edge_id": "<u4",
+    "ptr": "<i8",
+}
+
+
+def save(graph: Graph, path: str | os.PathLike[str]) -> None:
+    target = _regular_file("Graph.save", path)
+    if not graph._adjacency.has_data:
+        raise ValueError(f"Graph.save: expected a graph with data, got one on {graph.device}")
+    graph = graph.to("cpu")
+    rows, in_order = graph._adjacency, graph._adjacency.sorted
+    tensors = {"rowptr": rows.rowptr, "column": rows.column, "edge_id": rows.edge_id}
+    if in_order is not rows:  # stored, or each process that extracts would build its own
+        tensors |= {"sorted_column": in_order.column, "sorted_edge_id": in_order.edge_id}
+    tensors["ptr"] = graph._ptr
+    vectors = {
+        _MARK: np.array([_VERSION], _DTYPES[_MARK]),
+        "sizes": np.array([graph.num_src, graph.num_dst, graph.num_edges], _DTYPES["sizes"]),
+        **{name: t.numpy().view(_DTYPES[name]) for name, t in tensors.items() if t is not None},
+    }
+    _archive.write(target, vectors)
+
+
+def load(path: str | os.PathLike[str], mapped: bool) -> Graph:
+    with open(_regular_file("Graph.load", path), "rb") as file:
+        if not is_graph_file(file):
+            raise ValueError(
+                f"Graph.load: {path} is not a graph file: expected one that Graph.save wrote, got "
+                "a file whose start is different, truncated or corrupt"
+            )
+        with _blaming(path):
+            _archive.check_seal(file)
+            version = _version(file)
+        if version > _VERSION:
+            raise ValueError(
+                f"Graph.load: {path} is from a newer gnnkern, so upgrade to open it: "
+                f"expected format version {_VERSION} or lower, got {version}"
+            )
+        with _blaming(path):
+            extents = _archive.locate(file, _DTYPES)
+            if mapped:
+                source = MappedFile(os.dup(file.fileno()), extents)
+                vectors = source.vectors
+            else:
+                source = None
+                vectors = {name: _archive.read(file, extent) for name, extent in extents.items()}
+            validate(vectors)
+    return _assemble(vectors, source)
+
+
+def is_graph_file(file: BinaryIO) -> bool:
+    """Whether the file claims to be ours, of any version and in any state."""
+    return _archive.begins_with(file, _MARK)
+
+
+class MappedFile:
+    """Owns a descriptor, which leads to the checked bytes even once the path is replaced."""
+
+    def __init__(self, descriptor: int, extents: Mapping[str, Extent]) -> None:
+        weakref.finalize(self, os.close, descriptor)
+        self.descriptor, self.extents = descriptor, extents
+        pages = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        self.vectors = {
+            name: np.frombuffer(pages, dtype, length, offset)
+            for name, (offset, dtype, length) in extents.items()
+        }
+
+
+def _regular_file(op: str, path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{op}: expected path to be a str or a Path, got {type(path).__name__}")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ValueError(f"{op}: expected path to name a regular file, got {path}")
+    return Path(path)
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Graph.load: {path} is truncated or corrupt: {error}") from None
+
+
+def _version(file: BinaryIO) -> int:
+    extent = _archive.locate(file, {_MARK: _DTYPES[_MARK]}).get(_MARK)
+    if extent is None or extent.length != 1 or (version := _archive.read(file, extent)[0]) < 1:
+        raise ValueError(f"expected {_MARK} to hold one version, from 1 up")
+    return int(version)
+
+
+def _assemble(vectors: Mapping[str, Vector], source: MappedFile | None) -> Graph:
+    num_src, _, num_edges = vectors["sizes"].tolist()
+    tensors = {name: _tensor(vector) for name, vector in vectors.items()}
+
+    def rows(prefix: str) -> Adjacency:
+        column, edge_id = tensors[f"{prefix}column"], tensors.get(f"{prefix}edge_id")
+        return Adjacency(tensors["rowptr"], column, edge_id, num_src, num_edges)
+
+    graph = Graph._wrap(rows(""), tensors.get("ptr"))
+    graph._adjacency.adopt_sorted(rows("sorted_") if "sorted_column" in tensors else None)
+    graph._file = source
+    return graph
+
+
+def _tensor(vector: Vector) -> Tensor:
+    # A graph is never written, and a writable map would be charged to each process in full.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(vector.view(f"i{vector.itemsize}"))
+
+
+def _send(graph: Graph) -> tuple[Any, ...]:
+    """Only multiprocessing pickles this way. Plain pickles may be stored, so they hold the data."""
+    if graph._file is None:
+        return graph.__reduce__()
+    return _receive, (DupFd(graph._file.descriptor), graph._file.extents)
+
+
+def _receive(descriptor: Any, extents: Mapping[str, Extent]) -> Graph:
+    source = MappedFile(descriptor.detach(), extents)
+    return _assemble(source.vectors, source)
+
+
+ForkingPickler.register(Graph, _send)
