@@ -1,0 +1,120 @@
+"""An extractor's selections, kept so that later epochs only induce them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from tqdm import tqdm
+
+from gnnkern import _checks
+from gnnkern.extract._extractors import induced
+from gnnkern.extract._subgraphs import Subgraphs
+from gnnkern.graph._graph import Graph, adjacency_of
+
+Extractor = Callable[[Graph, Tensor], Subgraphs]
+
+# Enough to occupy every thread, and few enough that the edges, which are dropped, stay small.
+_ROOTS_PER_CALL = 512
+
+
+class Precomputed:
+    """Runs `extractor(graph, roots)` once, and then stands in for it on any of these roots.
+
+    Only the selected nodes and their scores are kept: 8 bytes a node, and 16 a root. A call
+    induces the edges again, and equals the extractor's result in every field. A random extractor
+    is frozen at the sample that it draws here. `progress` shows a bar on standard error.
+    """
+
+    def __init__(
+        self, graph: Graph, roots: Tensor, extractor: Extractor, *, progress: bool = True
+    ) -> None:
+        op = "extract.Precomputed"
+        roots = checked_roots(op, graph, roots)
+        check_extractor(op, extractor)
+        self._graph_size = graph.num_nodes, graph.num_edges
+        self._pairs = roots.dim() == 2
+        self._keys = self._key(roots).unique()
+
+        nodes, scores, sizes = [], [], []
+        with tqdm(total=len(self._keys), desc="scores", unit="root", disable=not progress) as bar:
+            for keys in self._keys.split(_ROOTS_PER_CALL):
+                subgraphs = run_extractor(op, extractor, graph, self._root(keys))
+                nodes.append(subgraphs.node_id.int())
+                scores.append(subgraphs.score)
+                sizes.append(subgraphs.graph.ptr.diff())
+                bar.update(len(keys))
+        self._nodes, self._scores = torch.cat(nodes), torch.cat(scores)
+        self._ptr = _offsets(torch.cat(sizes))
+
+    def __call__(self, graph: Graph, roots: Tensor) -> Subgraphs:
+        op = "extract.Precomputed"
+        roots = checked_roots(op, graph, roots)
+        _checks.shape(op, "roots", roots, ("M", 2) if self._pairs else ("M",))
+        if (graph.num_nodes, graph.num_edges) != self._graph_size or (
+            graph.device != self._keys.device
+        ):
+            raise ValueError(
+                f"{op}: expected the graph that was scored, with (nodes, edges) = "
+                f"{self._graph_size} on {self._keys.device}, got {graph}"
+            )
+        keys = self._key(roots)
+        row = torch.searchsorted(self._keys, keys)
+        unknown = row == torch.searchsorted(self._keys, keys, right=True)
+        if unknown.any():
+            raise IndexError(
+                f"{op}: expected roots that were precomputed, got {roots[unknown][0].tolist()}"
+            )
+        start = self._ptr[row]
+        sizes = self._ptr[row + 1] - start
+        ptr = _offsets(sizes)
+        slots = torch.repeat_interleave(start - ptr[:-1], sizes)
+        slots += torch.arange(len(slots), device=slots.device)
+        subgraphs = induced(graph, self._nodes.index_select(0, slots), ptr, pairs=self._pairs)
+        return replace(subgraphs, score=self._scores.index_select(0, slots))
+
+    def _key(self, roots: Tensor) -> Tensor:
+        """One number for each root or ordered pair. Ids have 31 bits."""
+        return roots[:, 0] << 32 | roots[:, 1] if self._pairs else roots
+
+    def _root(self, keys: Tensor) -> Tensor:
+        return torch.stack([keys >> 32, keys & 0xFFFFFFFF], 1) if self._pairs else keys
+
+    def __repr__(self) -> str:
+        return f"Precomputed(roots={len(self._keys)}, nodes={len(self._nodes)})"
+
+
+def _offsets(sizes: Tensor) -> Tensor:
+    return F.pad(sizes.cumsum(0), (1, 0))
+
+
+def checked_roots(op: str, graph: Graph, roots: Any) -> Tensor:
+    """Requires nodes of `graph`, or pairs of them, and returns a private int64 copy."""
+    device = adjacency_of(op, graph).device
+    _checks.integers(op, "roots", roots, device)
+    _checks.shape(op, "roots", roots, ("M",), ("M", 2))
+    ids = _checks.ids(op, "roots", roots.flatten(), roots.numel(), graph._square(op), device)
+    return ids.long().view(roots.shape)
+
+
+def check_extractor(op: str, extractor: Any) -> None:
+    if not callable(extractor):
+        raise TypeError(
+            f"{op}: expected extractor to be callable as extractor(graph, roots), such as "
+            f"functools.partial(gnnkern.extract.ppr, k=200), got {extractor!r}"
+        )
+
+
+def run_extractor(op: str, extractor: Extractor, graph: Graph, roots: Tensor) -> Subgraphs:
+    subgraphs = extractor(graph, roots)
+    if not isinstance(subgraphs, Subgraphs):
+        got = type(subgraphs).__name__
+        raise TypeError(f"{op}: expected extractor to return Subgraphs, got {got}")
+    if len(subgraphs.root) != len(roots):
+        raise ValueError(
+            f"{op}: expected extractor to return a member for each of {len(roots)} roots, "
+            f"got {len(subgraphs.root)}"
+        )
+    return subgraphs
