@@ -24,9 +24,9 @@ install: $(VENV)/build.stamp
 
 test: test-cpu test-emulated test-sanitized
 
-# Everything on the widest instruction set, then the op tests on the others, side by side.
+# Everything on the widest instruction set, then the op tests on the others, in two processes.
 test-cpu: install $(VENV)/test.stamp
-	$(PY) -m pytest -q
+	printf '%s\n' 0 1 | xargs -P 2 -I % env OMP_WAIT_POLICY=passive $(PY) -m pytest -q --shard=%/2
 	$(PY) -c "import gnnkern; print(*gnnkern.info()['isas'][:-1], sep='\n')" | \
 		xargs -P 2 -I % env GNNKERN_ISA=% OMP_WAIT_POLICY=passive $(PY) -m pytest -q tests/ops
 
