@@ -11,7 +11,7 @@ namespace {
 // Checks what all extractors share, and runs one. Each of `ids` becomes a node of the batch.
 template <class Args>
 void run(const char* op, const Context& context, Kernel<Args> Backend::* extractor,
-         const Args& args, const char* name, const View& ids) {
+         const Args& args, const char* name, const View& ids, int64_t width) {
   const Checker check(op, context);
   check.graph(args.graph);
   check.require(args.graph.rows == args.graph.columns, Error::kValue,
@@ -19,10 +19,17 @@ void run(const char* op, const Context& context, Kernel<Args> Backend::* extract
                 " sources and ", args.graph.rows, " destinations");
   check.require(args.max_nodes <= kMaxNodes, Error::kValue, "expected max_nodes up to ", kMaxNodes,
                 ", got ", args.max_nodes);
-  check.contiguous(name, ids, DType::kInt64, ids.rows);
-  check.require(ids.rows <= args.max_nodes, Error::kValue, "expected at most ", args.max_nodes,
-                " nodes in all subgraphs together, got ", ids.rows, " ", name);
+  check.contiguous(name, ids, DType::kInt64, ids.rows, width);
+  check.require(ids.rows <= args.max_nodes / width, Error::kValue, "expected at most ",
+                args.max_nodes, " nodes in all subgraphs together, got ", ids.rows,
+                width == 2 ? " pairs of " : " ", name);
   check.run(extractor, args);
+}
+
+template <class Args>
+void run_on_roots(const char* op, const Context& context, Kernel<Args> Backend::* extractor,
+                  const Args& args) {
+  run(op, context, extractor, args, "roots", args.roots, args.roots.width == 2 ? 2 : 1);
 }
 
 void check_k(const Checker& check, int64_t k) {
@@ -41,7 +48,7 @@ void khop(const char* op, const Context& context, const KhopArgs& args) {
     check.require(args.fanouts[hop] >= 0, Error::kValue, "expected fanout of at least 0, got ",
                   args.fanouts[hop]);
   }
-  run(op, context, &Backend::khop, args, "roots", args.roots);
+  run_on_roots(op, context, &Backend::khop, args);
 }
 
 void ppr(const char* op, const Context& context, const PprArgs& args) {
@@ -51,7 +58,10 @@ void ppr(const char* op, const Context& context, const PprArgs& args) {
                 "expected alpha from ", PushRule::kMinAlpha, " to 1, got ", args.alpha);
   check.require(args.eps > 0 && std::isfinite(args.eps), Error::kValue,
                 "expected a positive, finite eps, got ", args.eps);
-  run(op, context, &Backend::ppr, args, "roots", args.roots);
+  check.require(args.threshold >= 0 && args.threshold <= 1, Error::kValue,
+                "expected threshold from 0 to 1, got ", args.threshold);
+  check.optional("weight", args.weight, accumulator_of(args.weight.dtype), args.graph.edges, 1);
+  run_on_roots(op, context, &Backend::ppr, args);
 }
 
 void katz(const char* op, const Context& context, const KatzArgs& args) {
@@ -60,7 +70,7 @@ void katz(const char* op, const Context& context, const KatzArgs& args) {
   check.require(args.beta > 0 && std::isfinite(args.beta), Error::kValue,
                 "expected a positive, finite beta, got ", args.beta);
   check.require(args.hops >= 0, Error::kValue, "expected hops of at least 0, got ", args.hops);
-  run(op, context, &Backend::katz, args, "roots", args.roots);
+  run_on_roots(op, context, &Backend::katz, args);
 }
 
 void simrank(const char* op, const Context& context, const SimrankArgs& args) {
@@ -72,7 +82,7 @@ void simrank(const char* op, const Context& context, const SimrankArgs& args) {
   check.require(args.samples >= 1 && args.samples <= INT32_MAX, Error::kValue,
                 "expected samples from 1 to ", INT32_MAX, ", got ", args.samples);
   check.transposed(args.graph, args.transposed);
-  run(op, context, &Backend::simrank, args, "roots", args.roots);
+  run_on_roots(op, context, &Backend::simrank, args);
 }
 
 void induced(const char* op, const Context& context, const InducedArgs& args) {
@@ -80,7 +90,7 @@ void induced(const char* op, const Context& context, const InducedArgs& args) {
   check.graph_or_segments(args.members);
   check.require(args.members.edges == args.nodes.rows, Error::kValue, "expected ptr to cover ",
                 args.nodes.rows, " nodes, got ", args.members.edges);
-  run(op, context, &Backend::induced, args, "nodes", args.nodes);
+  run(op, context, &Backend::induced, args, "nodes", args.nodes, 1);
 }
 
 }  // namespace gk::api

@@ -5,6 +5,9 @@
 //   rowptr int64 [N + 1]   column int32 [E]     edge_id int64 [E]
 // A member's root comes first, and its other nodes in order of id unless the caller listed them.
 // A row keeps the order that it has in the parent.
+//
+// Roots of width 2 are pairs of distinct nodes. A pair's member unites what its ends would select
+// alone, has both ends first, and lacks the edges between them.
 #pragma once
 
 #include "core/csr.h"
@@ -17,7 +20,7 @@ struct ExtractArgs {
 };
 
 struct KhopArgs : ExtractArgs {
-  View roots;  // int64 [M], contiguous
+  View roots;  // int64 [M] or [M, 2], contiguous
   int64_t hops;
   const int64_t* fanouts;  // on the host; the last one also serves all later hops
   int64_t num_fanouts;
@@ -25,14 +28,16 @@ struct KhopArgs : ExtractArgs {
 };
 
 struct PprArgs : ExtractArgs {
-  View roots;  // int64 [M], contiguous
+  View roots;  // int64 [M] or [M, 2], contiguous
   int64_t k;
   double alpha;
   double eps;
+  double threshold = 0;  // the least score to select, as a fraction of the root's
+  View weight = {};      // float32 or float64 [edges], optional; checked where it is read
 };
 
 struct KatzArgs : ExtractArgs {
-  View roots;  // int64 [M], contiguous
+  View roots;  // int64 [M] or [M, 2], contiguous
   int64_t k;
   double beta;
   int64_t hops;
@@ -40,7 +45,7 @@ struct KatzArgs : ExtractArgs {
 
 struct SimrankArgs : ExtractArgs {
   Csr transposed;
-  View roots;  // int64 [M], contiguous
+  View roots;  // int64 [M] or [M, 2], contiguous
   int64_t k;
   double decay;
   int64_t samples;
@@ -48,8 +53,9 @@ struct SimrankArgs : ExtractArgs {
 };
 
 struct InducedArgs : ExtractArgs {
-  View nodes;   // int64 [N], contiguous
-  Csr members;  // segments of `nodes`
+  View nodes;          // int64 [N], contiguous
+  Csr members;         // segments of `nodes`
+  bool pairs = false;  // whether each starts with a pair, rather than a root
 };
 
 // The hop of a listed node that has no path to its root.

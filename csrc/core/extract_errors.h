@@ -12,7 +12,16 @@ namespace gk {
        " at position ", position);
 }
 
-[[noreturn]] inline void fail_empty_member(int64_t member) {
+[[noreturn]] inline void fail_equal_ends(int64_t id, int64_t position) {
+  fail(Error::kValue, "expected roots to pair distinct nodes, got (", id, ", ", id,
+       ") at position ", position);
+}
+
+[[noreturn]] inline void fail_short_member(int64_t member, bool pairs) {
+  if (pairs) {
+    fail(Error::kValue, "expected ptr to give each member a pair, got under two nodes for member ",
+         member);
+  }
   fail(Error::kValue, "expected ptr to give each member a root, got no nodes for member ", member);
 }
 
@@ -24,6 +33,11 @@ namespace gk {
 [[noreturn]] inline void fail_row_too_long(int64_t node, int64_t degree) {
   fail(Error::kValue, "expected at most ", kMaxNodes, " edges into a node, got ", degree,
        " into node ", node);
+}
+
+[[noreturn]] inline void fail_bad_weight(double weight, int64_t edge) {
+  fail(Error::kValue, "expected weight to be non-negative and finite, got ", weight, " for edge ",
+       edge);
 }
 
 [[noreturn]] inline void fail_batch_too_large(int64_t limit, const char* things) {

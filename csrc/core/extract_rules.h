@@ -2,9 +2,11 @@
 // visited, so every device that follows them returns the same subgraphs, bit for bit.
 #pragma once
 
+#include <cfloat>
 #include <cstring>
 
 #include "core/random.h"
+#include "core/view.h"
 
 namespace gk {
 
@@ -55,7 +57,12 @@ class PushRule {
   }
 
   GK_INLINE int64_t share(int64_t residual, int64_t degree) const {
-    return int64_t(double(residual) * (1 - alpha_) / double(larger<int64_t>(degree, 1)));
+    return int64_t(per_ticket(residual, degree));
+  }
+
+  // With weights, an edge's share is this times its tickets, rounded down.
+  GK_INLINE double per_ticket(int64_t residual, int64_t tickets) const {
+    return double(residual) * (1 - alpha_) / double(larger<int64_t>(tickets, 1));
   }
 
   GK_INLINE static float score(int64_t mass) { return float(mass) * float(1 / kOne); }
@@ -70,6 +77,29 @@ class PushRule {
   int64_t per_edge_;
   uint64_t most_edges_;
 };
+
+// Turns the weights of one row into integers, whose sum is the same in any order. The heaviest gets
+// the greatest power of two that cannot overflow it, so equal weights act exactly as none do.
+class Tickets {
+ public:
+  Tickets() = default;
+
+  GK_INLINE Tickets(double heaviest, int64_t degree)
+      : heaviest_(heaviest > 0 ? heaviest : 1), most_(0x1p62) {
+    for (; degree > 0; degree /= 2) most_ /= 2;
+  }
+
+  GK_INLINE static bool accepts(double weight) { return weight >= 0 && weight <= DBL_MAX; }
+
+  GK_INLINE int64_t of(double weight) const { return int64_t(weight / heaviest_ * most_); }
+
+ private:
+  double heaviest_, most_;
+};
+
+GK_INLINE double weight_of(const View& weight, int64_t edge) {
+  return weight.dtype == DType::kFloat64 ? *weight.as<double>()[edge] : *weight.as<float>()[edge];
+}
 
 // A node and its non-negative score in one integer. The greater rank has the higher score or, in a
 // tie, the lower id.

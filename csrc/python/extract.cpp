@@ -19,9 +19,15 @@ py::dict khop(const py::tuple& where, py::handle graph, int64_t max_nodes, Tenso
 }
 
 py::dict ppr(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor roots, int64_t k,
-             double alpha, double eps) {
+             double alpha, double eps, double threshold, Tensor weight) {
   Call call(where);
-  call.run(api::ppr, PprArgs{{call.csr(graph), max_nodes}, call.view(roots), k, alpha, eps});
+  call.run(api::ppr, PprArgs{{call.csr(graph), max_nodes},
+                             call.view(roots),
+                             k,
+                             alpha,
+                             eps,
+                             threshold,
+                             call.view(weight)});
   return call.results();
 }
 
@@ -42,10 +48,10 @@ py::dict simrank(const py::tuple& where, py::handle graph, int64_t max_nodes, Te
 }
 
 py::dict induced(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor nodes,
-                 py::handle members) {
+                 py::handle members, bool pairs) {
   Call call(where);
   call.run(api::induced,
-           InducedArgs{{call.csr(graph), max_nodes}, call.view(nodes), call.csr(members)});
+           InducedArgs{{call.csr(graph), max_nodes}, call.view(nodes), call.csr(members), pairs});
   return call.results();
 }
 

@@ -1,4 +1,8 @@
-"""The extractors. All walk edges backward, toward the nodes whose messages reach the root."""
+"""The extractors. All walk edges backward, toward the nodes whose messages reach the root.
+
+`roots` is `[M]`, or `[M, 2]` for pairs of distinct nodes. A pair's member unites what its two ends
+would select alone, and has no edge between them.
+"""
 
 from collections.abc import Callable, Sequence
 from numbers import Real
@@ -48,36 +52,55 @@ def khop(
 
 @untransformed
 def ppr(
-    graph: Graph, roots: Tensor, k: int = 200, *, alpha: float = 0.15, eps: float = 1e-5
+    graph: Graph,
+    roots: Tensor,
+    k: int = 200,
+    *,
+    alpha: float = 0.15,
+    eps: float = 1e-5,
+    threshold: float = 0.0,
+    weight: Tensor | None = None,
 ) -> Subgraphs:
     """The subgraph induced by each root and the `k - 1` others of highest personalised PageRank.
 
     `alpha` is the teleport probability. Scores are never too high, and on an undirected graph fall
     short by less than `eps` times the node's degree. Ties go to the lower id. Nodes that cannot
-    reach the root inside the subgraph are dropped.
+    reach the root inside the subgraph are dropped, as are those that score under `threshold` times
+    the root's score. With `weight`, float32 or float64 `[E]`, the walk takes an edge in proportion
+    to its weight; the manual gives that case's error. Only the weights that are read are checked.
     """
     op = "extract.ppr"
     roots = _roots(op, graph, roots)
     k = _checks.count(op, "k", k, 1, _native.MAX_NODES)
     alpha, eps = _real(op, "alpha", alpha), _real(op, "eps", eps)
-    return _extract(op, _native.ppr, graph, roots, k, alpha, eps)
+    threshold = _real(op, "threshold", threshold)
+    if weight is not None:
+        _checks.tensor(op, "weight", weight, (torch.float32, torch.float64), roots.device)
+        _checks.shape(op, "weight", weight, (graph.num_edges,))
+        weight = weight.detach()
+    return _extract(op, _native.ppr, graph, roots, k, alpha, eps, threshold, weight)
 
 
 @untransformed
-def induced(graph: Graph, nodes: Tensor, ptr: Tensor) -> Subgraphs:
+def induced(graph: Graph, nodes: Tensor, ptr: Tensor, *, pairs: bool = False) -> Subgraphs:
     """The subgraph induced by each list `nodes[ptr[i]:ptr[i + 1]]` of distinct ids.
 
-    The first node of a list is its root. All nodes stay, in the order given; those that cannot
-    reach the root have hop -1.
+    The first node of a list is its root. With `pairs` the first two are, and the edges between
+    them are left out. All nodes stay, in the order given; those that reach no root have hop -1.
     """
     op = "extract.induced"
     nodes = _checks.indices(op, "nodes", nodes, adjacency_of(op, graph).device)
     ptr = _checks.offsets(op, "ptr", ptr, len(nodes), nodes.device)
-    return _extract(op, _native.induced, graph, nodes, Adjacency(ptr, None, None, 0, len(nodes)))
+    if not isinstance(pairs, bool):
+        raise TypeError(f"{op}: expected pairs to be True or False, got {pairs!r}")
+    lists = Adjacency(ptr, None, None, 0, len(nodes))
+    return _extract(op, _native.induced, graph, nodes, lists, pairs, pairs=pairs)
 
 
 def _roots(op: str, graph: Graph, roots: Tensor) -> Tensor:
-    return _checks.indices(op, "roots", roots, adjacency_of(op, graph).device)
+    _checks.integers(op, "roots", roots, adjacency_of(op, graph).device)
+    _checks.shape(op, "roots", roots, ("M",), ("M", 2))
+    return roots.long().contiguous()
 
 
 def _seed(op: str, seed: int | None) -> int:
@@ -93,11 +116,18 @@ def _real(op: str, name: str, value: Any) -> float:
 
 
 def _extract(
-    op: str, extractor: Callable[..., dict[str, Tensor]], graph: Graph, ids: Tensor, *options: Any
+    op: str,
+    extractor: Callable[..., dict[str, Tensor]],
+    graph: Graph,
+    ids: Tensor,
+    *options: Any,
+    pairs: bool = False,
 ) -> Subgraphs:
     out = extractor(where(op, ids), graph._adjacency.sorted, _native.MAX_NODES, ids, *options)
     node_id, edge_id, ptr = out["node_id"], out["edge_id"], out["ptr"]
     batch = Graph._wrap(
         Adjacency(out["rowptr"], out["column"], None, len(node_id), len(edge_id)), ptr
     )
-    return Subgraphs(batch, node_id, edge_id, ptr[:-1].clone(), out["hop"], out["score"])
+    first = ptr[:-1]
+    root = torch.stack([first, first + 1], 1) if pairs or ids.dim() == 2 else first.clone()
+    return Subgraphs(batch, node_id, edge_id, root, out["hop"], out["score"])

@@ -12,14 +12,14 @@ from gnnkern.graph import Graph
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Subgraphs:
-    """One member graph per root, each with its own copy of its nodes and the root first.
+    """One member graph per root or pair, each with its own copy of its nodes and its roots first.
 
     Attributes:
         graph: The batch. `graph.ptr` delimits the members.
         node_id: int64 `[N]`, each node's id in the parent graph.
         edge_id: int64 `[E]`, each edge's place in the parent's edge order.
-        root: int64 `[G]`, each root's position in the batch.
-        hop: int64 `[N]`, the length of the shortest path to the root inside the member, or -1.
+        root: int64 `[G]`, or `[G, 2]` for pairs, each root's position in the batch.
+        hop: int64 `[N]`, the length of the shortest path to a root inside the member, or -1.
         score: float32 `[N]`, what the extractor ranked by, or 1 if it does not rank.
     """
 

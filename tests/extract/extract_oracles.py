@@ -41,7 +41,8 @@ class Member:
 def members_of(subgraphs):
     subgraphs = subgraphs.to("cpu")
     ptr = subgraphs.graph.ptr
-    assert torch.equal(subgraphs.root, ptr[:-1])
+    root = ptr[:-1] if subgraphs.root.dim() == 1 else ptr[:-1, None] + torch.arange(2)
+    assert torch.equal(subgraphs.root, root)
     assert subgraphs.graph.num_nodes == ptr[-1] == len(subgraphs.node_id)
     edges = torch.cat([subgraphs.graph.edge_index, subgraphs.edge_id[None]]).T
     edge_ptr = torch.searchsorted(edges[:, 1].contiguous(), ptr)
@@ -68,15 +69,15 @@ class Oracle:
     def sources(self, node):
         return [source for source, _ in self.rows.get(node, [])]
 
-    def induced(self, nodes, scores=None):
+    def induced(self, nodes, scores=None, roots=1):
         position = {node: at for at, node in enumerate(nodes)}
         edges = [
             [position[source], at, edge]
             for at, node in enumerate(nodes)
             for source, edge in self.rows.get(node, [])
-            if source in position
+            if source in position and (roots == 1 or {position[source], at} != {0, 1})
         ]
-        hops, level, hop = {}, {0}, 0
+        hops, level, hop = {}, set(range(roots)), 0
         while level:
             hops.update(dict.fromkeys(level, hop))
             sources = {position.get(source) for at in level for source in self.sources(nodes[at])}
@@ -84,12 +85,22 @@ class Oracle:
         scores = [scores[node] if scores else 1.0 for node in nodes]
         return Member(nodes, [hops.get(at, -1) for at in range(len(nodes))], scores, edges)
 
+    def around(self, roots, selections):
+        """The member of a root or a pair, from the score of each node that each root selects."""
+        scores = {n: max(s.get(n, 0) for s in selections) for n in set().union(*selections)}
+        whole = self.induced([*roots, *sorted(scores.keys() - set(roots))], roots=len(roots))
+        reached = [node for node, hop in zip(whole.nodes, whole.hops, strict=True) if hop >= 0]
+        return self.induced(reached, scores, len(roots))
+
     def khop(self, root, fanouts, seed=0):
+        return self.around([root], [self.select_khop(root, fanouts, seed)])
+
+    def select_khop(self, root, fanouts, seed=0):
         reached, level = {root}, {root}
         for fanout in fanouts:
             level = {s for node in level for s in self._sample(root, node, fanout, seed)} - reached
             reached |= level
-        return self.induced([root, *sorted(reached - {root})])
+        return dict.fromkeys(reached, 1.0)
 
     def _sample(self, root, node, fanout, seed):
         sources = self.sources(node)
@@ -101,23 +112,32 @@ class Oracle:
             picks.add(spare if draw in picks else draw)
         return [sources[pick] for pick in picks]
 
-    def ppr(self, root, k, alpha, eps):
-        scores = self._push(root, alpha, eps)
-        others = [node for node, score in scores.items() if score > 0 and node != root]
-        best = sorted(others, key=lambda node: (-scores[node], node))[: k - 1]
-        top = self.induced([root, *sorted(best)])
-        return self.induced([n for n, h in zip(top.nodes, top.hops, strict=True) if h >= 0], scores)
+    def ppr(self, root, *args, **kwargs):
+        return self.around([root], [self.select_ppr(root, *args, **kwargs)])
 
-    def _push(self, root, alpha, eps):
+    def select_ppr(self, root, k, alpha, eps, threshold=0, weight=None):
+        scores = self._push(root, alpha, eps, weight)
+        least = np.float32(threshold) * np.float32(scores[root])
+        others = [n for n, score in scores.items() if score > 0 and score >= least and n != root]
+        best = sorted(others, key=lambda node: (-scores[node], node))[: k - 1]
+        return {node: scores[node] for node in [root, *best]}
+
+    def _tickets(self, node, weight):
+        row = [1 if weight is None else weight[edge] for _, edge in self.rows.get(node, [])]
+        heaviest = max(row, default=0) or 1
+        return [int(own / heaviest * 2 ** (62 - len(row).bit_length())) for own in row]
+
+    def _push(self, root, alpha, eps, weight):
         one = 2.0**61
         per_edge = max(int(alpha * eps * one), 1)
         residual = Counter({root: int(alpha * one)})
         received, due = residual.copy(), [root]
         while due:
             for node, mass in [(node, residual.pop(node)) for node in due]:
-                sources = self.sources(node)
-                for source in sources:
-                    share = int(mass * (1 - alpha) / len(sources))
+                tickets = self._tickets(node, weight)
+                per_ticket = mass * (1 - alpha) / max(sum(tickets), 1)
+                for source, own in zip(self.sources(node), tickets, strict=True):
+                    share = int(per_ticket * own)
                     residual[source] += share
                     received[source] += share
             due = [
@@ -130,12 +150,12 @@ class Oracle:
         }
 
 
-def exact_ppr(edges, alpha):
+def exact_ppr(edges, alpha, weight=None):
     """Row `r` is the PageRank of walks that start at `r`, go against edges and die at dead ends."""
     counts = torch.zeros(edges.num_dst, edges.num_src, dtype=torch.float64)
-    ones = torch.ones(edges.num_edges, dtype=torch.float64)
-    counts.index_put_(tuple(edges.edge_index.flip(0)), ones, accumulate=True)
-    step = counts / counts.sum(1, keepdim=True).clamp(min=1)
+    weight = torch.ones(edges.num_edges) if weight is None else weight
+    counts.index_put_(tuple(edges.edge_index.flip(0)), weight.double(), accumulate=True)
+    step = (counts / counts.sum(1, keepdim=True)).nan_to_num()
     return alpha * torch.linalg.inv(torch.eye(edges.num_dst) - (1 - alpha) * step)
 
 

@@ -21,10 +21,17 @@ def following_nodes(graph, roots):
     return gk.extract.induced(graph, nodes.flatten(), ptr)
 
 
+def weighted_pairs(graph, roots):
+    weight = (graph.edge_index.sum(0) % 5).float()
+    pairs = torch.stack([roots, (roots + 7) % NODES], 1)
+    return gk.extract.ppr(graph, pairs, 10, eps=1e-2, threshold=0.01, weight=weight)
+
+
 EXTRACTORS = {
     "khop": partial(gk.extract.khop, hops=2, fanout=4, seed=5),
     "ppr": partial(gk.extract.ppr, k=20, eps=1e-3),
     "induced": following_nodes,
+    "weighted_pairs": weighted_pairs,
 }
 
 
@@ -91,7 +98,7 @@ def test_no_roots(extract, device, num_nodes):
     assert subgraphs.graph.edge_index.shape == (2, 0)
     for name in ("node_id", "edge_id", "root", "hop", "score"):
         tensor = getattr(subgraphs, name)
-        assert (tensor.shape, tensor.device) == ((0,), device)
+        assert (len(tensor), tensor.device) == (0, device)
         assert tensor.dtype == (torch.float32 if name == "score" else torch.int64)
 
 

@@ -28,7 +28,9 @@ def tensor(device):
         ([2**32], IndexError, "roots .* got 4294967296"),
         ([0.0], TypeError, "roots of dtype .* got torch.float32"),
         ([True], TypeError, "roots of dtype .* got torch.bool"),
-        ([[0]], ValueError, r"roots of shape \[length\], got \[1, 1\]"),
+        ([[0]], ValueError, r"roots of shape \[M\] or \[M, 2\], got \[1, 1\]"),
+        ([[0, 1], [2, 5]], IndexError, r"roots to hold ids in \[0, 5\), got 5 at position 1"),
+        ([[0, 1], [3, 3]], ValueError, r"roots to pair distinct nodes, got \(3, 3\) at position 1"),
     ],
 )
 def test_bad_roots(graph, tensor, name, roots, error, message):
@@ -63,6 +65,10 @@ def test_bad_graphs(graph, tensor, device, name):
         ("ppr", {"eps": 0}, ValueError, "a positive, finite eps, got 0"),
         ("ppr", {"eps": float("nan")}, ValueError, "a positive, finite eps, got nan"),
         ("ppr", {"eps": "small"}, TypeError, "eps to be a number, got 'small'"),
+        ("ppr", {"threshold": -0.5}, ValueError, "threshold from 0 to 1, got -0.5"),
+        ("ppr", {"threshold": 1.5}, ValueError, "threshold from 0 to 1, got 1.5"),
+        ("ppr", {"threshold": float("nan")}, ValueError, "threshold from 0 to 1, got nan"),
+        ("ppr", {"weight": [1.0] * 8}, TypeError, "weight to be a tensor, got list"),
     ],
 )
 def test_bad_options(graph, tensor, name, options, error, message):
@@ -84,6 +90,34 @@ def test_bad_options(graph, tensor, name, options, error, message):
 def test_bad_lists(graph, tensor, nodes, ptr, error, message):
     with pytest.raises(error, match=f"extract.induced: expected {message}"):
         gk.extract.induced(graph, tensor(nodes), tensor(ptr))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "ptr", "message"),
+    [
+        ([0, 1, 2], [0, 2, 3], "ptr to give each member a pair, .* for member 1"),
+        ([0, 1, 2, 2], [0, 2, 4], "nodes to be distinct .* got 2 twice in member 1"),
+    ],
+)
+def test_bad_lists_of_pairs(graph, tensor, nodes, ptr, message):
+    with pytest.raises(ValueError, match=f"extract.induced: expected {message}"):
+        gk.extract.induced(graph, tensor(nodes), tensor(ptr), pairs=True)
+
+
+@pytest.mark.parametrize(
+    ("weight", "error", "message"),
+    [
+        ([1] * 8, TypeError, "of dtype torch.float32 or torch.float64, got torch.int64"),
+        ([1.0] * 7, ValueError, r"of shape \[8\], got \[7\]"),
+        *(
+            ([1.0] * 5 + [bad] + [1.0] * 2, ValueError, f"to be non-negative .* {bad} for edge 5")
+            for bad in (-0.5, float("inf"), float("nan"))
+        ),
+    ],
+)
+def test_bad_weights(graph, tensor, weight, error, message):
+    with pytest.raises(error, match=f"extract.ppr: expected weight {message}"):
+        gk.extract.ppr(graph, tensor([0]), weight=tensor(weight))
 
 
 def test_a_batch_past_the_node_limit(graph, tensor, monkeypatch):

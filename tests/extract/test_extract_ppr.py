@@ -99,6 +99,74 @@ def test_extreme_eps(device, eps):
     assert member.scores == pytest.approx([2 / 3, 1 / 3] if eps < 1 else [1 / 2, 1 / 4])
 
 
+@pytest.mark.parametrize("num_nodes", [51, 1000])
+@pytest.mark.parametrize("threshold", [0.01, 0.3, 1])
+def test_the_threshold_drops_low_scores(device, num_nodes, threshold):
+    edges = Edges(heavy_tailed(51, 100, symmetric=True).edge_index, num_nodes, num_nodes)
+    expected = [Oracle(edges).ppr(root, 20, 0.15, 1e-3, threshold) for root in range(8)]
+    assert ppr(edges, range(8), device, 20, eps=1e-3, threshold=threshold) == expected
+
+
+def test_a_score_at_the_threshold_stays(device):
+    path = Edges.of([(1, 0), (2, 1), (3, 2)], 4, 4)
+    (member,) = ppr(path, [0], device, alpha=0.5, threshold=0.25)
+    assert member.scores == [0.5, 0.25, 0.125]
+
+
+def weights_for(edges):
+    values = st.sampled_from([0.0, -0.0, 0.1, 1.0, 3.0, 1e4])
+    weights = st.lists(values, min_size=edges.num_edges, max_size=edges.num_edges)
+    return weights.map(lambda drawn: torch.tensor(drawn, dtype=torch.float64))
+
+
+@given(multigraphs(square=True), st.data())
+def test_weighted_scores_converge_to_the_exact_ones(device, edges, data):
+    weight = data.draw(weights_for(edges))
+    members = ppr(
+        edges, range(edges.num_dst), device, alpha=0.5, eps=1e-10, weight=weight.to(device)
+    )
+    scores = dense_scores(members, edges.num_dst)
+    torch.testing.assert_close(scores, exact_ppr(edges, 0.5, weight), atol=FLOAT32_ROUNDING, rtol=0)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_weighted_scores_meet_the_stated_bound(device, symmetric):
+    edges, roots, eps = heavy_tailed(300, 900, symmetric), list(range(0, 300, 60)), 1e-4
+    weight = (0.2 + torch.rand(900)).repeat(1 + symmetric)
+    exact, degree = exact_ppr(edges, 0.15, weight), edges.in_degree.double()
+    members = ppr(edges, roots, device, 300, eps=eps, weight=weight.to(device))
+    shortfall = exact[roots] - dense_scores(members, 300)
+    total = torch.zeros(300).index_add(0, edges.edge_index[1], weight).double()
+    bound = total / (total / degree)[degree > 0].min() if symmetric else degree @ exact
+    assert (shortfall > -FLOAT32_ROUNDING).all()
+    assert (shortfall < eps * bound + FLOAT32_ROUNDING).all()
+
+
+@pytest.mark.parametrize("num_nodes", [700, 2**15])
+def test_weighted_subgraphs_follow_the_rule(device, num_nodes):
+    edges = Edges(heavy_tailed(700, 2000, symmetric=True).edge_index, num_nodes, num_nodes)
+    weight = torch.randn(edges.num_edges, 2).relu().to(device).requires_grad_()[:, 0]
+    roots = [int(edges.in_degree.argmax()), 5]
+    expected = [Oracle(edges).ppr(root, 50, 0.15, 2e-4, weight=weight.tolist()) for root in roots]
+    assert ppr(edges, roots, device, 50, eps=2e-4, weight=weight) == expected
+
+
+@pytest.mark.parametrize("value", [5e-324, 0.3, 1.7e308])
+def test_equal_weights_act_as_none(device, value):
+    edges = heavy_tailed(40, 200)
+    weight = torch.tensor(value, dtype=torch.float64, device=device).expand(200)
+    expected = ppr(edges, range(3), device, eps=1e-3)
+    assert ppr(edges, range(3), device, eps=1e-3, weight=weight) == expected
+
+
+def test_an_edge_of_no_weight_is_induced_but_not_walked(device):
+    edges = Edges.of([(1, 0), (2, 0), (0, 1)], 3, 3)
+    weight = torch.tensor([2.0, 0, 0], device=device)
+    (member,) = ppr(edges, [0], device, alpha=0.5, weight=weight)
+    assert (member.nodes, member.scores) == ([0, 1], [0.5, 0.25])
+    assert member.edges == [[1, 0, 0], [0, 1, 2]]
+
+
 @pytest.mark.large
 def test_cora(device, dataset):
     cora = dataset("node/cora")

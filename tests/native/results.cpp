@@ -241,6 +241,10 @@ void run_extractors(const Csr& sorted) {
   const int64_t fanouts[] = {4, 3}, ptr[] = {0, 5, ids.rows};
   extract("khop", api::khop, KhopArgs{{sorted}, ids, 2, fanouts, 2, 7});
   extract("ppr", api::ppr, PprArgs{{sorted}, ids, 9, 0.15, 1e-5});
+  const View pairs{ids.data, ids.rows / 2, 2, 2, DType::kInt64};
+  const View weight = matrix(DType::kFloat32, sorted.edges);
+  std::iota(weight.flat<float>(), weight.flat<float>() + weight.rows, 0.0f);
+  extract("weighted ppr of pairs", api::ppr, PprArgs{{sorted}, pairs, 9, 0.15, 1e-5, 0.01, weight});
   extract("induced", api::induced,
           InducedArgs{{sorted}, ids, {.rows = 2, .edges = ids.rows, .rowptr = ptr}});
 }

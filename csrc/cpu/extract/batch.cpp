@@ -95,9 +95,40 @@ void join(const Context& context, const std::vector<Part>& parts) {
 }  // namespace
 
 void check_ids(const char* name, const View& ids, const Csr& graph) {
-  for (int64_t position = 0; position < ids.rows; ++position) {
-    const int64_t id = ids.flat<int64_t>()[position];
-    if (id < 0 || id >= graph.rows) fail_out_of_range(name, id, position, graph.rows);
+  for (int64_t i = 0; i < ids.rows * ids.width; ++i) {
+    const int64_t id = ids.flat<int64_t>()[i];
+    if (id < 0 || id >= graph.rows) fail_out_of_range(name, id, i / ids.width, graph.rows);
+  }
+}
+
+void check_roots(const View& roots, const Csr& graph) {
+  check_ids("roots", roots, graph);
+  if (roots.width != 2) return;
+  for (int64_t position = 0; position < roots.rows; ++position) {
+    const int64_t* ends = roots.as<int64_t>()[position];
+    if (ends[0] == ends[1]) fail_equal_ends(ends[0], position);
+  }
+}
+
+void unite(const Selection& first, const Selection& second, Selection& out) {
+  out.roots = 2;
+  out.node = {first.node[0], second.node[0]};
+  out.score = {first.score[0], second.score[0]};
+  const auto node_at = [](const Selection& end, size_t i) {
+    return i < end.node.size() ? end.node[i] : INT32_MAX;
+  };
+  for (size_t i = 1, j = 1; i < first.node.size() || j < second.node.size();) {
+    const int32_t node = std::min(node_at(first, i), node_at(second, j));
+    float score = 0;
+    if (node_at(first, i) == node) score = first.score[i++];
+    if (node_at(second, j) == node) score = std::max(score, second.score[j++]);
+    if (node == out.node[0] || node == out.node[1]) {
+      float& own = out.score[node == out.node[1]];
+      own = std::max(own, score);
+    } else {
+      out.node.push_back(node);
+      out.score.push_back(score);
+    }
   }
 }
 
@@ -113,8 +144,7 @@ void build_batch(const Context& context, const ExtractArgs& args, int64_t member
     part.clear();
     for (int64_t member = begin; member < end; ++member) {
       Interrupter::poll();
-      selection.node.clear();
-      selection.score.clear();
+      selection.clear();
       select(member, worker, selection);
       inducer.append(selection, unreachable, part);
     }

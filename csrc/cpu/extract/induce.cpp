@@ -53,7 +53,7 @@ int64_t Inducer::search_row(int32_t node, int64_t found) {
   return found;
 }
 
-void Inducer::find_edges(std::span<const int32_t> nodes) {
+void Inducer::find_edges(std::span<const int32_t> nodes, int roots) {
   const int64_t count = nodes.size();
   members_.clear();
   members_.insert(nodes, [](uint32_t) {});
@@ -73,25 +73,26 @@ void Inducer::find_edges(std::span<const int32_t> nodes) {
   }
   for (const int32_t node : nodes) filter_[node & (filter_.size() - 1)] = 0;
 
-  // Number the sources, and take out what passed the filter by chance.
+  // Number the sources, and take out what passed the filter by chance, and a pair's own edges.
   int32_t* const column = room_for(column_, found);
   for (int64_t row = 0, candidate = 0, kept = 0; row < count; rowptr_[++row] = kept) {
+    const int64_t other_end = roots == 2 && row < 2 ? 1 - row : -1;
     for (const int64_t end = rowptr_[row + 1]; candidate < end; ++candidate) {
       const int64_t slot = slot_[candidate], source = members_.find(graph_.column[slot]);
       if (graph_.edge_id) __builtin_prefetch(graph_.edge_id + slot, 0, 2);
       slot_[kept] = slot;
       column[kept] = source;
-      kept += source >= 0;
+      kept += (source >= 0) & (source != other_end);
     }
   }
 }
 
-void Inducer::measure_hops() {
+void Inducer::measure_hops(int roots) {
   const int64_t count = members_.size();
   hop_.assign(count, kUnreachable);
   int32_t* const queue = room_for(queue_, count + 1);
-  queue[0] = hop_[0] = 0;
-  for (int64_t next = 0, reached = 1; next < reached && reached < count; ++next) {
+  for (int root = 0; root < roots; ++root) queue[root] = root, hop_[root] = 0;
+  for (int64_t next = 0, reached = roots; next < reached && reached < count; ++next) {
     const int32_t row = queue[next];
     const uint32_t hop = hop_[row] + 1;
     for (int64_t edge = rowptr_[row]; edge < rowptr_[row + 1]; ++edge) {
@@ -105,8 +106,8 @@ void Inducer::measure_hops() {
 }
 
 void Inducer::append(const Selection& selection, Unreachable unreachable, Part& part) {
-  find_edges(selection.node);
-  measure_hops();
+  find_edges(selection.node, selection.roots);
+  measure_hops(selection.roots);
 
   const int64_t count = selection.node.size();
   const auto stays = [&](int64_t row) {

@@ -6,10 +6,13 @@
 
 namespace gk::cpu {
 
-// The nodes chosen for one member: distinct, root first.
+// The nodes chosen for one member: distinct, with the root or the pair first.
 struct Selection {
   std::vector<int32_t> node;
   std::vector<float> score;
+  int roots = 1;  // 2 for a pair
+
+  void clear() { node.clear(), score.clear(); }
 };
 
 // Consecutive members of a batch. Positions count from the start of the part.
@@ -34,10 +37,10 @@ class Inducer {
   void append(const Selection& selection, Unreachable unreachable, Part& part);
 
  private:
-  void find_edges(std::span<const int32_t> nodes);
+  void find_edges(std::span<const int32_t> nodes, int roots);
   int64_t scan_row(int32_t node, int64_t found);
   int64_t search_row(int32_t node, int64_t found);
-  void measure_hops();
+  void measure_hops(int roots);
 
   Csr graph_;
   NodeIndex members_;

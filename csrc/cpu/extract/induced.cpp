@@ -12,7 +12,8 @@ class ListSelector {
   void select(int64_t member, Selection& out) {
     const int64_t* listed = args_.nodes.flat<int64_t>() + args_.members.rowptr[member];
     const int64_t count = args_.members.degree(member);
-    if (count == 0) fail_empty_member(member);
+    out.roots = args_.pairs ? 2 : 1;
+    if (count < out.roots) fail_short_member(member, args_.pairs);
     out.node.assign(listed, listed + count);
     out.score.assign(count, kUnranked);
     seen_.clear();

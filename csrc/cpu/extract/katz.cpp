@@ -56,8 +56,7 @@ class KatzSelector {
 }  // namespace
 
 void katz(const Context& context, const KatzArgs& args) {
-  check_ids("roots", args.roots, args.graph);
-  extract<KatzSelector>(context, args, args.roots.rows, Unreachable::kDrop);
+  extract_around_roots<KatzSelector>(context, args);
 }
 
 }  // namespace gk::cpu

@@ -53,8 +53,7 @@ class KhopSelector {
 }  // namespace
 
 void khop(const Context& context, const KhopArgs& args) {
-  check_ids("roots", args.roots, args.graph);
-  extract<KhopSelector>(context, args, args.roots.rows, Unreachable::kDrop);
+  extract_around_roots<KhopSelector>(context, args);
 }
 
 }  // namespace gk::cpu

@@ -1,3 +1,4 @@
+#include "core/extract_errors.h"
 #include "core/interrupt.h"
 #include "cpu/extract/batch.h"
 #include "cpu/extract/extract.h"
@@ -18,12 +19,15 @@ struct Ledger {
 
 // Runs PushRule. A root starts on the sparse ledger, whose keys are numbers from `touched_`, and
 // may move to the dense one, whose keys are ids.
+template <bool kWeighted>
 class PprSelector {
  public:
   explicit PprSelector(const PprArgs& args)
       : graph_(args.graph),
         roots_(args.roots.flat<int64_t>()),
+        weight_(args.weight),
         rule_(args.alpha, args.eps),
+        least_fraction_(args.threshold),
         touched_(graph_.rows),
         top_(args.k - 1) {}
 
@@ -43,7 +47,7 @@ class PprSelector {
  private:
   struct Push {
     std::span<const int32_t> row;
-    int64_t share;
+    int64_t share;  // of each edge, unless there are weights
   };
 
   int64_t threshold(int32_t node) const { return rule_.threshold(graph_.degree(node)); }
@@ -83,10 +87,30 @@ class PprSelector {
       ledger.excess[key] -= residual;
       ledger.settled[key] += residual;
       pushes_[turn] = {{row, size_t(degree)}, rule_.share(residual, degree)};
+      if constexpr (kWeighted) share_by_weight(node, residual, edges);
       edges += degree;
     }
     num_pushed_ = num_pushed;
     return edges;
+  }
+
+  // Writes the share of each edge in the node's row, from `shares_[first]` on.
+  void share_by_weight(int32_t node, int64_t residual, int64_t first) {
+    const int64_t begin = graph_.rowptr[node], degree = graph_.degree(node);
+    int64_t* const shares = room_for(shares_, first + degree) + first;
+    double* const weights = room_for(row_weights_, degree);
+    double heaviest = 0;
+    for (int64_t i = 0; i < degree; ++i) {
+      const int64_t edge = graph_.edge(begin + i);
+      weights[i] = weight_of(weight_, edge);
+      if (!Tickets::accepts(weights[i])) fail_bad_weight(weights[i], edge);
+      heaviest = std::max(heaviest, weights[i]);
+    }
+    const Tickets tickets(heaviest, degree);
+    int64_t total = 0;
+    for (int64_t i = 0; i < degree; ++i) total += shares[i] = tickets.of(weights[i]);
+    const double per_ticket = rule_.per_ticket(residual, total);
+    for (int64_t i = 0; i < degree; ++i) shares[i] = int64_t(per_ticket * double(shares[i]));
   }
 
   // A node falls due when its excess changes sign, which happens at most once in a round.
@@ -94,10 +118,11 @@ class PprSelector {
   void spread(Ledger& ledger, ForEachKey for_each_key) {
     int64_t* const excess = ledger.excess.data();
     uint32_t* const due = due_.data();
+    const int64_t* share = shares_.data();
     int64_t num_due = 0;
     for (const Push push : pushes_) {
       for_each_key(push.row, [&](uint32_t key) {
-        const int64_t before = excess[key], after = before + push.share;
+        const int64_t before = excess[key], after = before + (kWeighted ? *share++ : push.share);
         excess[key] = after;
         due[num_due] = key;
         num_due += uint64_t(before ^ after) >> 63;
@@ -165,6 +190,7 @@ class PprSelector {
     };
     out.node.push_back(node_of(root));
     out.score.push_back(take_score(root));
+    top_.require(least_fraction_ * out.score.back());
     for (const uint32_t key : std::span(pushed_.data(), num_pushed_)) {
       top_.offer(node_of(key), take_score(key));
     }
@@ -182,21 +208,25 @@ class PprSelector {
 
   const Csr graph_;
   const int64_t* roots_;
+  const View weight_;
   const PushRule rule_;
+  const float least_fraction_;  // of the root's score
   NodeIndex touched_;
   Ledger sparse_;  // past the touched nodes, the excess is zero
   Ledger dense_;
   std::vector<uint32_t> due_, pushed_;  // keys
   int64_t num_due_ = 0, num_pushed_ = 0;
   std::vector<Push> pushes_;
+  std::vector<int64_t> shares_;  // with weights: of each edge in `pushes_`
+  std::vector<double> row_weights_;
   TopK top_;
 };
 
 }  // namespace
 
 void ppr(const Context& context, const PprArgs& args) {
-  check_ids("roots", args.roots, args.graph);
-  extract<PprSelector>(context, args, args.roots.rows, Unreachable::kDrop);
+  if (args.weight) return extract_around_roots<PprSelector<true>>(context, args);
+  extract_around_roots<PprSelector<false>>(context, args);
 }
 
 }  // namespace gk::cpu

@@ -139,8 +139,7 @@ class SimrankSelector {
 }  // namespace
 
 void simrank(const Context& context, const SimrankArgs& args) {
-  check_ids("roots", args.roots, args.graph);
-  extract<SimrankSelector>(context, args, args.roots.rows, Unreachable::kDrop);
+  extract_around_roots<SimrankSelector>(context, args);
 }
 
 }  // namespace gk::cpu

@@ -20,6 +20,11 @@ class TopK {
     if (std::ssize(best_) > 2 * k_) trim();
   }
 
+  // Turns lower scores away until `finish`. No node's id is -1, so equal scores rank higher.
+  void require(float least) {
+    if (least > bar()) bar_ = Rank::of(-1, least);
+  }
+
   // No lower score can be selected.
   float bar() const { return bar_.score(); }
 

@@ -2,6 +2,7 @@
 
 #include "core/extract_errors.h"
 #include "cuda/extract/induce.cuh"
+#include "cuda/extract/unite.cuh"
 #include "cuda/scan.cuh"
 #include "cuda/transfer.cuh"
 #include "cuda/warp.cuh"
@@ -15,11 +16,13 @@ constexpr int kManyThreads = 256;
 
 struct CheckIds {
   const int64_t* ids;
-  int64_t count, num_nodes;
+  int64_t count, width, num_nodes;
   Tally* tally;
 
   GK_DEVICE void operator()(int64_t i) const {
-    if (i < count && (ids[i] < 0 || ids[i] >= num_nodes)) tally->bad_id.report(i);
+    if (i >= count) return;
+    if (ids[i] < 0 || ids[i] >= num_nodes) tally->bad_id.report(i);
+    if (width == 2 && i % 2 == 1 && ids[i - 1] == ids[i]) tally->equal_ends.report(i / 2);
   }
 };
 
@@ -56,8 +59,10 @@ Batch::Batch(const Context& context, const ExtractArgs& args, const char* name, 
       order_(order),
       tally_(zeros<Tally>(context, 1)),
       members_(zeros<Member>(context, members)),
+      selections_(ids.width == 2 ? zeros<Member>(context, 2 * members) : members_),
       sizes_(zeros<int64_t>(context, members)) {
-  launch(context, ids.rows, CheckIds{ids.flat<int64_t>(), ids.rows, args.graph.rows, tally_});
+  const int64_t count = ids.rows * ids.width;
+  launch(context, count, CheckIds{ids.flat<int64_t>(), count, ids.width, args.graph.rows, tally_});
 }
 
 Tally Batch::measure(int64_t most_picks) {
@@ -68,8 +73,12 @@ Tally Batch::measure(int64_t most_picks) {
   const Tally tally = read_back(context_, tally_);
   if (tally.bad_id) {
     const int64_t position = tally.bad_id.value();
-    fail_out_of_range(name_, read_back(context_, ids_.flat<int64_t>() + position), position,
-                      graph.rows);
+    fail_out_of_range(name_, read_back(context_, ids_.flat<int64_t>() + position),
+                      position / ids_.width, graph.rows);
+  }
+  if (tally.equal_ends) {
+    const int64_t pair = tally.equal_ends.value();
+    fail_equal_ends(read_back(context_, ids_.as<int64_t>()[pair]), pair);
   }
   if (tally.long_row) {
     const int64_t* row = graph.rowptr + tally.long_row.value();
@@ -79,6 +88,12 @@ Tally Batch::measure(int64_t most_picks) {
   if (tally.nodes > Counter(args_.max_nodes)) fail_batch_too_large(args_.max_nodes, "nodes");
   if (tally.edges > Counter(kMaxEdges)) fail_batch_too_large(kMaxEdges, "edges");
   return tally;
+}
+
+Tally Batch::unite(int64_t picks) {
+  launch_members<UniteEnds>(context_, count_, most_picks_, ids_.flat<int64_t>(), selections_,
+                            Pool(context_, picks), members_, tally_);
+  return measure(2 * most_picks_);
 }
 
 void Batch::write(const Tally& tally) const {

@@ -39,6 +39,7 @@ struct InducedEdges {
     uint32_t begin, end;  // slots
     uint32_t length;
     uint32_t index;  // the caller's
+    int32_t cut;     // the source whose edges are left out, or -1
   };
 
   // `count` parallel edges from one pick, in consecutive slots.
@@ -54,13 +55,15 @@ struct InducedEdges {
   // An empty row has one item too, so that some thread sees every row end.
   GK_DEVICE Row open(int32_t node, uint32_t index = 0) const {
     const uint32_t begin = graph.rowptr[node], end = graph.rowptr[node + 1];
-    return {begin, end, is_hub(end - begin) ? member.count : larger(end - begin, 1u), index};
+    return {begin, end, is_hub(end - begin) ? member.count : larger(end - begin, 1u), index,
+            member.pair.other_end(node)};
   }
 
   GK_DEVICE Run find(const Row& row, uint32_t item) const {
     if (row.begin == row.end) return {};
     if (is_hub(row.end - row.begin)) {
       const int32_t node = member.picks[item].node;
+      if (node == row.cut) return {};
       const uint32_t first =
           bisect(row.begin, row.end, [&](uint32_t slot) { return graph.column[slot] < node; });
       uint32_t last = first;
@@ -68,9 +71,8 @@ struct InducedEdges {
       return {item, first, last - first};
     }
     const int32_t node = graph.column[row.begin + item];
-    const uint32_t source =
-        bisect(0u, member.count - 1, [&](uint32_t i) { return member.picks[i].node < node; });
-    return {source, row.begin + item, member.picks[source].node == node};
+    const uint32_t source = member.search(node);
+    return {source, row.begin + item, member.picks[source].node == node && node != row.cut};
   }
 };
 
@@ -90,8 +92,9 @@ struct MeasureMember {
     Pick* const picks = member.picks;
 
     sort_picks<kThreads>(member);
+    if (threadIdx.x == 0) reached = member.roots();
     for_each_index<kThreads>(member.count, [&](uint32_t i) {
-      if (picks[i].place == 0) picks[i].hop = 0, member.queue[0] = i, reached = 1;
+      if (picks[i].place < member.roots()) picks[i].hop = 0, member.queue[picks[i].place] = i;
       if (i > 0 && picks[i - 1].node == picks[i].node) {
         tally->bad_list.report(index << 32 | picks[i].place);
       }
@@ -163,7 +166,7 @@ struct WriteMember {
 
   // Leaves in each `place` the pick's position in the batch.
   GK_DEVICE void write_nodes(const Member& member, uint32_t first_node) const {
-    uint32_t placed = 1;
+    uint32_t placed = member.roots();
     for (uint32_t i = threadIdx.x; i - threadIdx.x < member.count; i += kThreads) {
       Pick pick = i < member.count ? member.picks[i] : Pick{};
       if (order == Order::kById) {

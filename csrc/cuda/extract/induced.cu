@@ -10,8 +10,8 @@ namespace {
 struct PickListed {
   Csr lists;
   const int64_t* nodes;
-  Pick* picks;
-  int32_t* queue;
+  bool pairs;
+  Pool pool;
   Member* members;
   Tally* tally;
 
@@ -20,11 +20,12 @@ struct PickListed {
     const int64_t first = lists.rowptr[member];
     const uint32_t count = lists.degree(member);
     for_each_index<kBlockThreads>(count, [&](uint32_t i) {
-      picks[first + i] = {int32_t(nodes[first + i]), int32_t(i), kUnranked};
+      pool.picks[first + i] = {int32_t(nodes[first + i]), int32_t(i), kUnranked};
     });
     if (threadIdx.x > 0) return;
-    if (count == 0) return tally->bad_list.report(smaller(member, kMaxNodes) << 32);
-    members[member] = {picks + first, queue + first, count};
+    if (count < (pairs ? 2 : 1)) return tally->bad_list.report(smaller(member, kMaxNodes) << 32);
+    members[member] = {pool.picks + first, pool.queue + first, count,
+                       pairs ? Pair::at(nodes + first) : Pair{}};
   }
 };
 
@@ -34,14 +35,13 @@ void induced(const Context& context, const InducedArgs& args) {
   const Csr& lists = args.members;
   const int64_t* const nodes = args.nodes.flat<int64_t>();
   Batch batch(context, args, "nodes", args.nodes, lists.rows, Order::kListed);
-  launch_blocks<kBlockThreads>(
-      context, lists.rows,
-      PickListed{lists, nodes, context.workspace<Pick>(lists.edges),
-                 context.workspace<int32_t>(lists.edges), batch.members(), batch.tally()});
+  launch_blocks<kBlockThreads>(context, lists.rows,
+                               PickListed{lists, nodes, args.pairs, Pool(context, lists.edges),
+                                          batch.selections(), batch.tally()});
   const Tally tally = batch.measure(smaller(args.graph.rows, lists.edges - lists.rows + 1));
   if (tally.bad_list) {
     const int64_t member = tally.bad_list.value() >> 32, place = uint32_t(tally.bad_list.value());
-    if (place == 0) fail_empty_member(member);
+    if (place == 0) fail_short_member(member, args.pairs);
     const int64_t first = read_back(context, lists.rowptr + member);
     fail_repeated_node(read_back(context, nodes + first + place), member);
   }

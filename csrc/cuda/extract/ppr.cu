@@ -1,4 +1,6 @@
+#include "core/extract_errors.h"
 #include "cuda/extract/select.cuh"
+#include "cuda/extract/shares.cuh"
 #include "cuda/extract/top_k.cuh"
 #include "cuda/kernels.h"
 
@@ -9,39 +11,43 @@ namespace {
 //
 // A slot's value is its node's excess: residual minus threshold. So the one atomic addition that
 // an edge makes also tells whether the node has just fallen due.
+template <class Shares>
 struct PprSelector {
-  static constexpr int kManyThreads = 1024;
-  static constexpr int kScratchWords = 3;
-
-  struct Row {
-    int64_t share;
-    uint32_t begin, length;
-  };
+  static constexpr int kManyThreads = Shares::kManyThreads;
+  static constexpr int kScratchWords = 3 + Shares::kScratchWords;
 
   struct Lists {
-    uint64_t* rest;   // by number: the mass that a node has received, minus its excess
-    uint64_t* share;  // by turn, for the nodes that push in this round
+    uint64_t* rest;      // by number: the mass that a node has received, minus its excess
+    uint64_t* residual;  // by turn, for the nodes that push in this round
     int32_t* pushing;
     uint32_t* due;  // slots of those that will push in the next
+    uint64_t* for_shares;
   };
 
   Csr graph;
   PushRule rule;
+  Shares shares;
   uint32_t k;
+  float least_fraction;  // of the root's score
 
   template <int kThreads, class Claim>
   GK_DEVICE void select(NodeTable& table, uint64_t* scratch, Claim claim) const {
     const int64_t room = table.room();
     int32_t* const pushing = reinterpret_cast<int32_t*>(scratch + 2 * room);
-    const Lists lists{scratch, scratch + room, pushing,
-                      reinterpret_cast<uint32_t*>(pushing + room)};
+    const Lists lists{scratch, scratch + room, pushing, reinterpret_cast<uint32_t*>(pushing + room),
+                      scratch + 3 * room};
     push<kThreads>(table, lists);
     if (table.overflowed()) return;
 
+    const auto score_of = [&](uint32_t number) {
+      return PushRule::score(table[number].value + lists.rest[number]);
+    };
+    const float least = least_fraction * score_of(0);
+    __syncthreads();
     uint64_t* const ranks = lists.rest;
     for_each_index<kThreads>(table.size(), [&](uint32_t number) {
-      const Slot slot = table[number];
-      ranks[number] = Rank::of(slot.node(), PushRule::score(slot.value + lists.rest[number])).bits;
+      const float score = score_of(number);
+      ranks[number] = Rank::of(table[number].node(), score >= least ? score : 0).bits;
     });
     __syncthreads();
     pick_top<kThreads>(ranks, table.size(), k, claim);
@@ -64,18 +70,12 @@ struct PprSelector {
       for_each_index<kThreads>(pushes, [&](uint32_t turn) { collect(table, lists, turn); });
       __syncthreads();
       if (threadIdx.x == 0) num_due = 0;
-      for_each_item<kThreads>(
-          pushes,
-          [&](uint32_t turn) {
-            const int32_t node = lists.pushing[turn];
-            return Row{int64_t(lists.share[turn]), uint32_t(graph.rowptr[node]),
-                       uint32_t(graph.degree(node))};
-          },
-          [&](const Row& row, uint32_t i) {
-            if (const Slot* due = receive(table, lists, graph.column[row.begin + i], row.share)) {
-              lists.due[atomicAdd(&num_due, 1u)] = table.index_of(due);
-            }
-          });
+      const Round round{graph, rule, pushes, lists.pushing, lists.residual};
+      shares.template for_each<kThreads>(round, lists.for_shares, [&](int32_t node, int64_t share) {
+        if (const Slot* due = receive(table, lists, node, share)) {
+          lists.due[atomicAdd(&num_due, 1u)] = table.index_of(due);
+        }
+      });
     }
   }
 
@@ -86,7 +86,7 @@ struct PprSelector {
     slot.value -= residual;
     lists.rest[slot.number] += residual;
     lists.pushing[turn] = node;
-    lists.share[turn] = rule.share(residual, graph.degree(node));
+    lists.residual[turn] = residual;
   }
 
   // Returns the node's slot if this share makes it due. The thread that brings a node into the
@@ -102,13 +102,30 @@ struct PprSelector {
   }
 };
 
+template <class Shares>
+Tally run(Selection<PprSelector<Shares>>& selection, const PprArgs& args, const Shares& shares) {
+  // A root pushes along at most 1 / (alpha * eps) edges, and most lead to nodes that it has seen.
+  return selection.extract(
+      {args.graph, PushRule(args.alpha, args.eps), shares, uint32_t(args.k), float(args.threshold)},
+      1 / args.eps, args.k);
+}
+
 }  // namespace
 
 void ppr(const Context& context, const PprArgs& args) {
-  // A root pushes along at most 1 / (alpha * eps) edges, and most lead to nodes that it has seen.
-  Selection<PprSelector>(context, args, args.roots)
-      .extract({args.graph, PushRule(args.alpha, args.eps), uint32_t(args.k)}, 1 / args.eps,
-               args.k);
+  if (!args.weight) {
+    Selection<PprSelector<EvenShares>> selection(context, args, args.roots);
+    run(selection, args, EvenShares{});
+    return;
+  }
+  const View& weight = args.weight;
+  Selection<PprSelector<WeightedShares>> selection(context, args, args.roots);
+  const Least bad = run(selection, args, WeightedShares{weight, selection.tally()}).bad_weight;
+  if (!bad) return;
+  const int64_t edge = bad.value();
+  fail_bad_weight(weight.dtype == DType::kFloat64 ? read_back(context, weight.as<double>()[edge])
+                                                  : read_back(context, weight.as<float>()[edge]),
+                  edge);
 }
 
 }  // namespace gk::cuda

@@ -1,6 +1,6 @@
 // Runs a selector over its roots. A fixed number of blocks, each with a table, take roots in turn
 // and draw room for their picks from a pool. Both are sized by a guess: a root that outgrows either
-// is run again, with more.
+// is run again, with more. Each end of a pair runs as a root.
 //
 // A Selector has:
 //   kManyThreads   the size of a block, unless roots are expected to touch few nodes
@@ -15,12 +15,6 @@
 #include "cuda/warp.cuh"
 
 namespace gk::cuda {
-
-struct Pool {
-  Pick* picks;
-  int32_t* queue;
-  Counter size;
-};
 
 template <int kThreads, class Selector>
 struct SelectMembers {
@@ -89,24 +83,26 @@ class Selection {
   Tally* tally() const { return batch_.tally(); }
 
   // A root should touch up to `expected` nodes, and picks at most `most_picks`.
-  void extract(const Selector& selector, double expected, int64_t most_picks) {
+  Tally extract(const Selector& selector, double expected, int64_t most_picks) {
     const int64_t reachable = smaller(graph_.rows, graph_.edges + 1);
     int64_t nodes = int64_t(smaller<double>(larger(expected, 1.0), smaller(reachable, kMostGuess)));
     Tally tally{};
     Attempt& last = tally.attempt;
-    last.members_overflowed = roots_.rows;
+    last.members_overflowed = num_roots();
+    int64_t picked = 0;
     while (const int64_t pending = last.members_overflowed + last.members_refused) {
       const int64_t guess = last.members_overflowed * smaller(nodes, most_picks);
-      const int64_t picks = last.picks_refused + smaller(guess, kMostGuessedPicks);
-      const Pool pool{context_.workspace<Pick>(picks), context_.workspace<int32_t>(picks),
-                      Counter(picks)};
+      const Pool pool(context_, last.picks_refused + smaller(guess, kMostGuessedPicks));
       const int64_t limit = nodes <= kFewNodes
                                 ? attempt<kWarp>(selector, pending, nodes, pool)
                                 : attempt<Selector::kManyThreads>(selector, pending, nodes, pool);
       tally = batch_.measure(smaller(nodes, most_picks));
+      picked += last.picks_asked - last.picks_refused;
       if (last.members_overflowed) nodes = smaller(kGrowth * limit, reachable);
     }
+    if (roots_.width == 2) tally = batch_.unite(picked);
     batch_.write(tally);
+    return tally;
   }
 
  private:
@@ -116,6 +112,8 @@ class Selection {
   static constexpr int64_t kMostGuessedPicks = 1 << 24;
   static constexpr int64_t kScratchBytes = int64_t(2) << 30;  // unless one block needs more
   static constexpr int kThreadsPerProcessor = 1024;  // more would crowd the tables out of cache
+
+  int64_t num_roots() const { return roots_.rows * roots_.width; }
 
   // Returns how many nodes a table could hold.
   template <int kThreads>
@@ -137,10 +135,11 @@ class Selection {
     uint32_t* const slot_of = reinterpret_cast<uint32_t*>(scratch + blocks * words);
     fill_bytes(context_, slots, 0, blocks * shape.slots * sizeof(Slot));
     fill_bytes(context_, &tally()->attempt, 0, sizeof(Attempt));
-    launch_blocks<kThreads>(context_, blocks,
-                            SelectMembers<kThreads, Selector>{
-                                selector, roots_.flat<int64_t>(), Counter(roots_.rows),
-                                batch_.members(), tally(), pool, shape, slots, scratch, slot_of});
+    launch_blocks<kThreads>(
+        context_, blocks,
+        SelectMembers<kThreads, Selector>{selector, roots_.flat<int64_t>(), Counter(num_roots()),
+                                          batch_.selections(), tally(), pool, shape, slots, scratch,
+                                          slot_of});
     return shape.limit;
   }
 
