@@ -1,0 +1,126 @@
+"""The distributed example, on two ranks that torchrun joins over loopback.
+
+The ranks run this file as a script.
+"""
+
+import importlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+
+import gnnkern as gk
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+CPU = torch.device("cpu")
+EPOCHS = 4
+# At 4 roots a rank, the last step has 2 and 1 of them, or 1 and none.
+ROOT_COUNTS = (11, 9)
+
+pytestmark = pytest.mark.large
+
+
+def torchrun(*command):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    options = ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    env = {**os.environ, "GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(
+        [*launcher, *options, *map(str, command)], env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def classifier(example, features, classes):
+    torch.manual_seed(1)
+    return example.Classifier(features, classes, dropout=0.0)
+
+
+def gradients(model):
+    return {name: parameter.grad.clone() for name, parameter in model.named_parameters()}
+
+
+def run_rank(root):
+    """Records the example's gradients, then trains through without a stop."""
+    sys.path.insert(0, str(EXAMPLES))
+    example = importlib.import_module("shadow_distributed")
+    dist.init_process_group("gloo")
+    for count in ROOT_COUNTS:
+        loaders, *sizes = example.make_loaders(root / f"few{count}", 4, 0, CPU)
+        model, steps = classifier(example, *sizes), []
+        replicated = torch.nn.parallel.DistributedDataParallel(model)
+        for batch in loaders["train"]:
+            model.zero_grad()
+            example.backward(replicated, batch)
+            steps.append((batch.index, gradients(model)))
+        torch.save(steps, root / f"few{count}" / f"rank{dist.get_rank()}.pt")
+    example.train(root / "whole", EPOCHS, example.BATCH_SIZE, 0, CPU)
+    example.train(root / "resumed", EPOCHS, example.BATCH_SIZE, 0, CPU)
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """The folder, and the output of the command line that stops early and of `run_rank`."""
+    root = tmp_path_factory.mktemp("distributed")
+    script = EXAMPLES / "shadow_distributed.py"
+    stopped = torchrun(script, "--folder", root / "resumed", "--epochs", 2, "--workers", 1)
+    for name in ("whole", *(f"few{count}" for count in ROOT_COUNTS)):
+        shutil.copytree(root / "resumed", root / name, ignore=shutil.ignore_patterns("*.pt"))
+    for count in ROOT_COUNTS:
+        for split in ("train", "val", "test"):
+            np.save(root / f"few{count}" / f"{split}.npy", np.arange(count) * 7)
+    return root, stopped, torchrun(__file__, root)
+
+
+@pytest.mark.parametrize("count, last_sizes", list(zip(ROOT_COUNTS, ([2, 1], [1, 0]), strict=True)))
+def test_two_ranks_give_the_gradients_of_one_process(runs, count, last_sizes, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    example, folder = importlib.import_module("shadow_distributed"), runs[0] / f"few{count}"
+    graph = gk.Graph.load(folder / "graph.gk")
+    x, y, roots = (torch.from_numpy(np.load(folder / f"{n}.npy")) for n in ("x", "y", "train"))
+    model = classifier(example, x.shape[1], int(y.max()) + 1)
+
+    steps = list(zip(*(torch.load(folder / f"rank{rank}.pt") for rank in range(2)), strict=True))
+    places = [torch.cat([index for index, _ in step]) for step in steps]
+    assert sorted(torch.cat(places).tolist()) == list(range(count))
+    assert [len(index) for index, _ in steps[-1]] == last_sizes
+    for step, index in zip(steps, places, strict=True):
+        subgraphs = example.EXTRACTOR(graph, roots[index])
+        logits = model.head(model.gnn(x[subgraphs.node_id], subgraphs))
+        model.zero_grad()
+        F.cross_entropy(logits, y[roots[index]]).backward()
+        for _, of_rank in step:
+            torch.testing.assert_close(of_rank, gradients(model), rtol=1e-5, atol=1e-7)
+
+
+def test_a_resumed_run_equals_an_uninterrupted_one(runs):
+    root, stopped, later = runs
+    assert re.findall(r"epoch (\d)", stopped + later) == list("12" + "1234" + "34")
+    whole, resumed = (torch.load(root / name / "checkpoint.pt") for name in ("whole", "resumed"))
+    assert whole["epochs"] == resumed["epochs"] == EPOCHS
+    torch.testing.assert_close(resumed["model"], whole["model"], rtol=0, atol=0)
+    first, second = map(float, re.findall(r"test accuracy (\S+)", later))
+    assert first == second > 0.5  # chance: 0.2
+
+
+def test_a_failed_save_keeps_the_old_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    example, path = importlib.import_module("shadow_distributed"), tmp_path / "checkpoint.pt"
+    example.save_atomically({"epochs": 1}, path)
+    with pytest.raises(TypeError, match="pickle"):
+        example.save_atomically({"epochs": (epoch for epoch in [2])}, path)
+    assert torch.load(path) == {"epochs": 1}
+
+
+if __name__ == "__main__":
+    run_rank(Path(sys.argv[1]))
