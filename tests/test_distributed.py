@@ -21,23 +21,11 @@ import gnnkern as gk
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 CPU = torch.device("cpu")
-EPOCHS = 4
+STOP, EPOCHS = 3, 8
 # At 4 roots a rank, the last step has 2 and 1 of them, or 1 and none.
 ROOT_COUNTS = (11, 9)
 
 pytestmark = pytest.mark.large
-
-
-def torchrun(*command):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-    options = ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    env = {**os.environ, "GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(
-        [*launcher, *options, *map(str, command)], env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def classifier(example, features, classes):
@@ -49,20 +37,36 @@ def gradients(model):
     return {name: parameter.grad.clone() for name, parameter in model.named_parameters()}
 
 
+def copy_data(root):
+    for name in ("whole", *(f"few{count}" for count in ROOT_COUNTS)):
+        shutil.copytree(root / "resumed", root / name, ignore=shutil.ignore_patterns("*.pt"))
+    for count in ROOT_COUNTS:
+        for split in ("train", "val", "test"):
+            np.save(root / f"few{count}" / f"{split}.npy", np.arange(count) * 7)
+
+
 def run_rank(root):
-    """Records the example's gradients, then trains through without a stop."""
+    """Runs the command line up to `STOP`, records gradients, trains through, and resumes."""
     sys.path.insert(0, str(EXAMPLES))
     example = importlib.import_module("shadow_distributed")
-    dist.init_process_group("gloo")
+    sys.argv[1:] = ["--folder", str(root / "resumed"), "--epochs", str(STOP)]
+    example.main()
+
+    # torchrun's store still holds the first group's addresses, so the second meets in a file.
+    rank = int(os.environ["RANK"])
+    dist.init_process_group("gloo", (root / "rendezvous").as_uri(), rank=rank, world_size=2)
+    if rank == 0:
+        copy_data(root)
+    dist.barrier()
     for count in ROOT_COUNTS:
-        loaders, *sizes = example.make_loaders(root / f"few{count}", 4, 0, CPU)
+        loaders, *sizes = example.make_loaders(root / f"few{count}", 4, 1, CPU)
         model, steps = classifier(example, *sizes), []
         replicated = torch.nn.parallel.DistributedDataParallel(model)
         for batch in loaders["train"]:
             model.zero_grad()
             example.backward(replicated, batch)
             steps.append((batch.index, gradients(model)))
-        torch.save(steps, root / f"few{count}" / f"rank{dist.get_rank()}.pt")
+        torch.save(steps, root / f"few{count}" / f"rank{rank}.pt")
     example.train(root / "whole", EPOCHS, example.BATCH_SIZE, 0, CPU)
     example.train(root / "resumed", EPOCHS, example.BATCH_SIZE, 0, CPU)
     dist.destroy_process_group()
@@ -70,16 +74,17 @@ def run_rank(root):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """The folder, and the output of the command line that stops early and of `run_rank`."""
+    """The ranks' folder and output. One launch serves all tests, because it is the slow part."""
     root = tmp_path_factory.mktemp("distributed")
-    script = EXAMPLES / "shadow_distributed.py"
-    stopped = torchrun(script, "--folder", root / "resumed", "--epochs", 2, "--workers", 1)
-    for name in ("whole", *(f"few{count}" for count in ROOT_COUNTS)):
-        shutil.copytree(root / "resumed", root / name, ignore=shutil.ignore_patterns("*.pt"))
-    for count in ROOT_COUNTS:
-        for split in ("train", "val", "test"):
-            np.save(root / f"few{count}" / f"{split}.npy", np.arange(count) * 7)
-    return root, stopped, torchrun(__file__, root)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    options = ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    env = {**os.environ, "GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(
+        [*torchrun, *options, __file__, root], env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return root, done.stdout
 
 
 @pytest.mark.parametrize("count, last_sizes", list(zip(ROOT_COUNTS, ([2, 1], [1, 0]), strict=True)))
@@ -104,12 +109,13 @@ def test_two_ranks_give_the_gradients_of_one_process(runs, count, last_sizes, mo
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(runs):
-    root, stopped, later = runs
-    assert re.findall(r"epoch (\d)", stopped + later) == list("12" + "1234" + "34")
+    root, output = runs
+    epochs = [int(number) - 1 for number in re.findall(r"epoch (\d+)", output)]
+    assert epochs == [*range(STOP), *range(EPOCHS), *range(STOP, EPOCHS)]
     whole, resumed = (torch.load(root / name / "checkpoint.pt") for name in ("whole", "resumed"))
     assert whole["epochs"] == resumed["epochs"] == EPOCHS
     torch.testing.assert_close(resumed["model"], whole["model"], rtol=0, atol=0)
-    first, second = map(float, re.findall(r"test accuracy (\S+)", later))
+    _, first, second = map(float, re.findall(r"test accuracy (\S+)", output))
     assert first == second > 0.5  # chance: 0.2
 
 
