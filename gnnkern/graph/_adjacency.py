@@ -109,9 +109,10 @@ class Adjacency:
         """The same rows, each in order of column, so that it can be searched."""
         return self._memo.get("sorted", self._sort) or self
 
-    def adopt_sorted(self, rows_in_order: Adjacency | None) -> None:
-        """Takes what `_sort` would return, from a file that holds it."""
-        self._memo.get("sorted", lambda: rows_in_order)
+    def adopt(self, transposed: Adjacency, in_order: Adjacency | None) -> None:
+        """Takes what `_transpose` and `_sort` would return, from a file that holds it."""
+        self._memo.get("transposed", lambda: transposed)
+        self._memo.get("sorted", lambda: in_order)
 
     def _sort(self) -> Adjacency | None:
         """None if the rows are in order already: keeping `self` would make a reference cycle."""

@@ -32,6 +32,9 @@ _DTYPES = {
     "edge_id": "<u4",
     "sorted_column": "<u4",
     "sorted_edge_id": "<u4",
+    "transposed_rowptr": "<i8",
+    "transposed_column": "<u4",
+    "transposed_edge_id": "<u4",
     "ptr": "<i8",
 }
 
@@ -41,11 +44,18 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
     if not graph._adjacency.has_data:
         raise ValueError(f"Graph.save: expected a graph with data, got one on {graph.device}")
     graph = graph.to("cpu")
-    rows, in_order = graph._adjacency, graph._adjacency.sorted
+    rows = graph._adjacency
+    in_order, transposed = rows.sorted, rows.transposed
     tensors = {"rowptr": rows.rowptr, "column": rows.column, "edge_id": rows.edge_id}
-    if in_order is not rows:  # stored, or each process that extracts would build its own
+    # What extractors derive is stored too, or each process would build a copy of its own.
+    if in_order is not rows:
         tensors |= {"sorted_column": in_order.column, "sorted_edge_id": in_order.edge_id}
-    tensors["ptr"] = graph._ptr
+    tensors |= {
+        "transposed_rowptr": transposed.rowptr,
+        "transposed_column": transposed.column,
+        "transposed_edge_id": transposed.edge_id,
+        "ptr": graph._ptr,
+    }
     vectors = {
         _MARK: np.array([_VERSION], _DTYPES[_MARK]),
         "sizes": np.array([graph.num_src, graph.num_dst, graph.num_edges], _DTYPES["sizes"]),
@@ -123,15 +133,17 @@ def _version(file: BinaryIO) -> int:
 
 
 def _assemble(vectors: Mapping[str, Vector], source: MappedFile | None) -> Graph:
-    num_src, _, num_edges = vectors["sizes"].tolist()
+    num_src, num_dst, num_edges = vectors["sizes"].tolist()
     tensors = {name: _tensor(vector) for name, vector in vectors.items()}
 
-    def rows(prefix: str) -> Adjacency:
+    def rows(prefix: str, num_columns: int) -> Adjacency:
+        rowptr = tensors.get(f"{prefix}rowptr", tensors["rowptr"])
         column, edge_id = tensors[f"{prefix}column"], tensors.get(f"{prefix}edge_id")
-        return Adjacency(tensors["rowptr"], column, edge_id, num_src, num_edges)
+        return Adjacency(rowptr, column, edge_id, num_columns, num_edges)
 
-    graph = Graph._wrap(rows(""), tensors.get("ptr"))
-    graph._adjacency.adopt_sorted(rows("sorted_") if "sorted_column" in tensors else None)
+    graph = Graph._wrap(rows("", num_src), tensors.get("ptr"))
+    in_order = rows("sorted_", num_src) if "sorted_column" in tensors else None
+    graph._adjacency.adopt(rows("transposed_", num_dst), in_order)
     graph._file = source
     return graph
 

@@ -6,7 +6,7 @@ under a key drawn afresh so that no file can be made to suit it. Bounds and orde
 
 import secrets
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,44 +18,70 @@ Vector = NDArray[Any]
 _BLOCK = 1 << 15  # values at a time: the temporaries stay in cache
 
 
+class _Rows(NamedTuple):
+    """One grouping of the edges. Its vectors' names start with `prefix`."""
+
+    prefix: str
+    rowptr: Vector
+    column: Vector
+    edge_id: Vector | None
+
+
 def validate(vectors: Mapping[str, Vector]) -> None:
     """Raises a ValueError that names the first fault found."""
-    _check_sizes(vectors)
-    num_src, num_dst, num_edges = vectors["sizes"].tolist()
-    _check_offsets("rowptr", vectors["rowptr"], num_edges)
-    for name in ("column", "edge_id", "sorted_column", "sorted_edge_id"):
-        limit = num_src if name.endswith("column") else num_edges
-        if name in vectors and num_edges and (largest := vectors[name].max()) >= limit:
-            raise ValueError(f"expected {name} to hold ids in [0, {limit}), got {largest}")
+    num_src, num_dst, num_edges = _sizes(vectors)
+    rows = in_order = _rows(vectors, "", num_dst, num_src, num_edges)
+    if "sorted_column" in vectors:
+        in_order = _rows(vectors, "sorted_", num_dst, num_src, num_edges)
+    transposed = _rows(vectors, "transposed_", num_src, num_dst, num_edges)
     if "ptr" in vectors:
         if num_src != num_dst:
             raise ValueError("expected no ptr in a bipartite graph")
         _check_offsets("ptr", vectors["ptr"], num_dst)
-        _check_edges_stay_in_members(vectors)
+        _check_edges_stay_in_members(rows, vectors["ptr"])
 
     key = np.uint64(secrets.randbits(64))
-    if "edge_id" in vectors and not _is_permutation(vectors["edge_id"], key):
+    if rows.edge_id is not None and not _is_permutation(rows.edge_id, key):
         raise ValueError("expected edge_id to hold each id once")
-    if "sorted_column" in vectors:
-        _check_rows_are_sorted(vectors, "sorted_column")
-        if _hash_edges(vectors, "", key) != _hash_edges(vectors, "sorted_", key):
-            raise ValueError("expected sorted_column and sorted_edge_id to hold the graph's edges")
-    else:
-        _check_rows_are_sorted(vectors, "column")
+    edges = _hash_edges(rows, key)
+    for other in (in_order, transposed):
+        _check_rows_are_sorted(other)
+        if other is not rows and _hash_edges(other, key, turned=other is transposed) != edges:
+            raise ValueError(f"expected the {other.prefix} vectors to hold the graph's edges")
 
 
-def _check_sizes(vectors: Mapping[str, Vector]) -> None:
-    for name in ("sizes", "rowptr", "column"):
-        if name not in vectors:
-            raise ValueError(f"{name} is missing")
-    sizes, limits = vectors["sizes"], (_native.MAX_NODES, _native.MAX_NODES, _native.MAX_EDGES)
-    if len(sizes) != 3 or (sizes < 0).any() or (sizes > limits).any():
-        raise ValueError(f"expected three sizes from 0 to {list(limits)}, got {sizes}")
-    _, num_dst, num_edges = sizes.tolist()
-    for name in ("rowptr", "column", "edge_id", "sorted_column", "sorted_edge_id"):
-        length = num_dst + 1 if name == "rowptr" else num_edges
-        if name in vectors and len(vectors[name]) != length:
-            raise ValueError(f"expected {name} of length {length}, got {len(vectors[name])}")
+def _required(vectors: Mapping[str, Vector], name: str, length: int) -> Vector:
+    if name not in vectors:
+        raise ValueError(f"{name} is missing")
+    if len(vectors[name]) != length:
+        raise ValueError(f"expected {name} of length {length}, got {len(vectors[name])}")
+    return vectors[name]
+
+
+def _sizes(vectors: Mapping[str, Vector]) -> list[int]:
+    sizes = _required(vectors, "sizes", 3)
+    limits = [_native.MAX_NODES, _native.MAX_NODES, _native.MAX_EDGES]
+    if (sizes < 0).any() or (sizes > limits).any():
+        raise ValueError(f"expected sizes from 0 to {limits}, got {sizes.tolist()}")
+    return sizes.tolist()
+
+
+def _rows(
+    vectors: Mapping[str, Vector], prefix: str, num_rows: int, num_columns: int, num_edges: int
+) -> _Rows:
+    """With lengths and bounds checked."""
+
+    def ids(name: str, limit: int) -> Vector:
+        vector = _required(vectors, name, num_edges)
+        if num_edges and (largest := vector.max()) >= limit:
+            raise ValueError(f"expected {name} to hold ids in [0, {limit}), got {largest}")
+        return vector
+
+    name = "rowptr" if prefix == "sorted_" else f"{prefix}rowptr"
+    rowptr = _required(vectors, name, num_rows + 1)
+    _check_offsets(name, rowptr, num_edges)
+    edge_id = ids(f"{prefix}edge_id", num_edges) if f"{prefix}edge_id" in vectors else None
+    return _Rows(prefix, rowptr, ids(f"{prefix}column", num_columns), edge_id)
 
 
 def _check_offsets(name: str, offsets: Vector, total: int) -> None:
@@ -67,20 +93,19 @@ def _check_offsets(name: str, offsets: Vector, total: int) -> None:
             raise ValueError(f"expected {name} never to decrease")
 
 
-def _check_edges_stay_in_members(vectors: Mapping[str, Vector]) -> None:
-    ptr = vectors["ptr"]
-    for slots, rows in _blocks(vectors["rowptr"]):
-        member, column = ptr.searchsorted(rows, "right") - 1, vectors["column"][slots]
+def _check_edges_stay_in_members(rows: _Rows, ptr: Vector) -> None:
+    for slots, row in _blocks(rows.rowptr):
+        member, column = ptr.searchsorted(row, "right") - 1, rows.column[slots]
         if ((column < ptr[member]) | (column >= ptr[member + 1])).any():
             raise ValueError("expected every edge to stay inside one member of ptr")
 
 
-def _check_rows_are_sorted(vectors: Mapping[str, Vector], name: str) -> None:
+def _check_rows_are_sorted(rows: _Rows) -> None:
     last = 0
-    for slots, rows in _blocks(vectors["rowptr"]):
-        pairs = rows << 32 | vectors[name][slots]
+    for slots, row in _blocks(rows.rowptr):
+        pairs = row << 32 | rows.column[slots]
         if pairs[0] < last or (pairs[1:] < pairs[:-1]).any():
-            raise ValueError(f"expected each row of {name} to be in order")
+            raise ValueError(f"expected each row of {rows.prefix}column to be in order")
         last = pairs[-1]
 
 
@@ -93,13 +118,13 @@ def _is_permutation(edge_id: Vector, key: np.uint64) -> bool:
     return difference % 2**64 == 0
 
 
-def _hash_edges(vectors: Mapping[str, Vector], prefix: str, key: np.uint64) -> int:
-    """A hash of the (id, row, column) triples that does not depend on their order."""
+def _hash_edges(rows: _Rows, key: np.uint64, turned: bool = False) -> int:
+    """A hash of the (id, destination, source) triples that does not depend on their order."""
     total = 0
-    for slots, rows in _blocks(vectors["rowptr"]):
-        pairs = (rows << 32 | vectors[f"{prefix}column"][slots]).view(np.uint64)
-        ids = _ids(vectors.get(f"{prefix}edge_id"), slots)
-        total += int(_mix(_mix(ids ^ key) ^ pairs).sum())
+    for slots, row in _blocks(rows.rowptr):
+        column = rows.column[slots].astype(np.int64)
+        pairs = column << 32 | row if turned else row << 32 | column
+        total += int(_mix(_mix(_ids(rows.edge_id, slots) ^ key) ^ pairs.view(np.uint64)).sum())
     return total % 2**64
 
 
