@@ -26,7 +26,7 @@ test: test-cpu test-emulated test-sanitized
 
 # Everything on the widest instruction set, then the op tests on the others, in two processes.
 test-cpu: install $(VENV)/test.stamp
-	printf '%s\n' 0 1 | xargs -P 2 -I % env OMP_WAIT_POLICY=passive $(PY) -m pytest -q --shard=%/2
+	OMP_WAIT_POLICY=passive $(PY) -m pytest -q -n 2 --dist loadfile
 	$(PY) -c "import gnnkern; print(*gnnkern.info()['isas'][:-1], sep='\n')" | \
 		xargs -P 2 -I % env GNNKERN_ISA=% OMP_WAIT_POLICY=passive $(PY) -m pytest -q tests/ops
 
@@ -35,14 +35,12 @@ test-emulated: $(VENV)/test.stamp
 	cmake -S tests/emulator -B build/emulator -G Ninja -DPython_EXECUTABLE=$(abspath $(PY)) \
 		-Dpybind11_DIR=$$($(PY) -m pybind11 --cmakedir) $(addprefix -D,$(DEFINES))
 	cmake --build build/emulator
-	printf '%s\n' 0 1 | xargs -P 2 -I % tests/emulator/run build/emulator -q --shard=%/2 \
-		tests/emulator tests/graph tests/extract tests/ops
+	tests/emulator/run build/emulator -q -n 2 tests/emulator tests/graph tests/extract tests/ops
 
 # The CPU sources under AddressSanitizer and UBSan, at AVX-512's width. See docs/testing.md.
 test-sanitized: build/sanitized/build.ninja
 	cmake --build build/sanitized
-	printf '%s\n' 0 1 | xargs -P 2 -I % tests/emulator/run build/sanitized -q --shard=%/2 \
-		tests/graph tests/extract tests/ops \
+	tests/emulator/run build/sanitized -q -n 2 tests/graph tests/extract tests/ops \
 		-k 'not (any_subset_of_gradients or gradcheck or chunks_grow)'
 
 build/sanitized/build.ninja: | $(VENV)/test.stamp

@@ -27,7 +27,6 @@ def pytest_addoption(parser):
         type=Path,
         help="a build of tests/emulator or tests/native/sanitized, to stand in for gnnkern._native",
     )
-    parser.addoption("--shard", default="0/1", help="I/N runs every Nth test, from number I")
 
 
 def pytest_configure(config):
@@ -38,11 +37,6 @@ def pytest_configure(config):
         spec = importlib.util.spec_from_file_location("gnnkern._native", build / "_native.so")
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
-
-
-def pytest_collection_modifyitems(config, items):
-    first, step = map(int, config.getoption("--shard").split("/"))
-    items[:] = items[first::step]
 
 
 def pytest_runtest_setup(item):
