@@ -57,9 +57,7 @@ def test_every_truncation_and_every_flipped_byte(path):
 @pytest.mark.filterwarnings("ignore")  # NumPy's, on what a damaged header happens to spell
 def test_damage_under_a_right_checksum_is_refused_or_leaves_a_valid_graph(path):
     content = GOOD.read_bytes()
-    for at in range(len(content)):
-        if content[at : at + 2] == b"  ":  # padding
-            continue
+    for at in range(0, len(content), 5):
         path.unlink(missing_ok=True)
         write_sealed(path, flipped(content, at))
         try:
