@@ -53,4 +53,7 @@ def simrank(
 
 @derived
 def _largest_in_degree(graph: Graph) -> int:
-    return int(graph.in_degree().max()) if graph.num_dst else 0
+    """In pieces: each worker on a large mapped graph would otherwise hold all the degrees."""
+    rowptr = graph._adjacency.rowptr
+    pieces = zip(rowptr[:-1].split(1 << 20), rowptr[1:].split(1 << 20), strict=True)
+    return max(int((end - begin).max()) if len(end) else 0 for begin, end in pieces)
