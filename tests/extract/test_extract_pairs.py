@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support.graphs import Edges, multigraphs
 
 import gnnkern as gk
+from gnnkern import _native
 
 
 def as_tensor(pairs, device):
@@ -54,6 +55,7 @@ def test_induced(device, edges, data):
     assert members_of(subgraphs) == [Oracle(edges).induced(listed, roots=2) for listed in lists]
 
 
+@pytest.mark.skipif(_native.ISA == "emulated", reason="these extractors have no CUDA kernel")
 @pytest.mark.parametrize("extract", [gk.extract.katz, partial(gk.extract.simrank, seed=1)])
 def test_similarities(extract):
     """With an edge between any two nodes, a single root's member shows all that it selected."""
