@@ -44,6 +44,28 @@ def test_shadow(run, options):
     assert run(f"shadow.py --seeds 1 --epochs 10 {options}") > 0.5  # chance: 0.2
 
 
+@pytest.mark.parametrize("extractor", ["katz", "simrank", "ensemble"])
+def test_shadow_with_other_extractors(run, extractor):
+    assert run(f"shadow.py --seeds 1 --epochs 15 --depth 2 --k 50 --extractor {extractor}") > 0.5
+
+
+def test_shadow_depth(run, monkeypatch):
+    pytest.importorskip("matplotlib")
+    monkeypatch.setattr(torch, "set_flush_denormal", lambda _: None)  # it would outlast the test
+    assert run("shadow_depth.py --depths 2 1 --seeds 1 --epochs 20") > 0.5  # chance: 0.2
+    plot = Path("depth.svg").read_text()
+    for model in ("whole-graph GCN", "shaDow-GCN"):
+        assert f"{model}, identity start" in plot
+        assert f"{model}, random start" in plot
+
+
+def test_shadow_depth_refuses_a_missing_folder_before_training(run, capsys):
+    pytest.importorskip("matplotlib")
+    with pytest.raises(SystemExit):
+        run("shadow_depth.py --output absent/depth.svg")
+    assert "absent is not a folder" in capsys.readouterr().err
+
+
 def test_graph_classification(run):
     assert run("graph_classification.py --epochs 8") > 0.7  # chance: 0.5
 
