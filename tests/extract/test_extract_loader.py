@@ -10,6 +10,8 @@ from extract_oracles import heavy_tailed
 from test_docs import run as run_page
 
 import gnnkern as gk
+
+pytestmark = pytest.mark.large  # and adds no native code to what the other files run
 from gnnkern.extract import Loader, Precomputed
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -114,7 +116,6 @@ def test_torch_seeds_the_default_and_is_then_left_alone(graph):
     assert epoch(1) == epoch(1) != epoch(2)
 
 
-@pytest.mark.large
 @pytest.mark.parametrize(
     "context, workers, persistent", [("fork", 2, False), ("fork", 2, True), ("spawn", 1, True)]
 )
