@@ -55,9 +55,9 @@ def train(
     model = DeepGCN(task.x.shape[1], task.classes, depth, start).to(task.graph.device)
     # Identities all get much the same gradient, so their steps add up over the depth.
     rate = 0.01 / depth if start == "identity" else 0.01
-    layers = {"params": model.gnn.parameters(), "lr": rate, "weight_decay": 0}
-    ends = {"params": [*model.encoder.parameters(), *model.head.parameters()]}
-    optimiser = torch.optim.Adam([ends, layers], 0.01, weight_decay=5e-4)
+    ends = [*model.encoder.parameters(), *model.head.parameters()]
+    optimiser = torch.optim.Adam(ends, 0.01, weight_decay=5e-4)
+    optimiser.add_param_group({"params": model.gnn.parameters(), "lr": rate, "weight_decay": 0})
 
     def train_epoch() -> None:
         optimiser.zero_grad()
