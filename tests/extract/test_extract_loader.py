@@ -10,11 +10,12 @@ from extract_oracles import heavy_tailed
 from test_docs import run as run_page
 
 import gnnkern as gk
-
-pytestmark = pytest.mark.large  # and adds no native code to what the other files run
 from gnnkern.extract import Loader, Precomputed
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+pytestmark = [
+    pytest.mark.large,  # and reaches no native code that the other files miss
+    pytest.mark.filterwarnings("ignore:This DataLoader will create"),
+]
 
 NODES = 300
 EDGES = heavy_tailed(NODES, 2000)
