@@ -4,6 +4,7 @@ from gnnkern.nn._ensemble import ShadowEnsemble
 from gnnkern.nn._gat import GATConv, GATv2Conv
 from gnnkern.nn._gcn import GCNConv
 from gnnkern.nn._gin import GINConv, GINEConv
+from gnnkern.nn._identity import IdentityConv, IdentityGNN, identity_features
 from gnnkern.nn._readout import global_add_pool, global_max_pool, global_mean_pool
 from gnnkern.nn._sage import SAGEConv
 from gnnkern.nn._shadow import ShadowGNN
@@ -15,6 +16,8 @@ __all__ = [
     "GCNConv",
     "GINConv",
     "GINEConv",
+    "IdentityConv",
+    "IdentityGNN",
     "SAGEConv",
     "ShadowEnsemble",
     "ShadowGNN",
@@ -22,4 +25,5 @@ __all__ = [
     "global_add_pool",
     "global_max_pool",
     "global_mean_pool",
+    "identity_features",
 ]
