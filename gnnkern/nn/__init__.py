@@ -8,6 +8,7 @@ from gnnkern.nn._identity import IdentityConv, IdentityGNN, identity_features
 from gnnkern.nn._readout import global_add_pool, global_max_pool, global_mean_pool
 from gnnkern.nn._sage import SAGEConv
 from gnnkern.nn._shadow import ShadowGNN
+from gnnkern.nn._signs import RandomSignFlip, SignNet
 from gnnkern.nn._transformer import TransformerConv
 
 __all__ = [
@@ -18,9 +19,11 @@ __all__ = [
     "GINEConv",
     "IdentityConv",
     "IdentityGNN",
+    "RandomSignFlip",
     "SAGEConv",
     "ShadowEnsemble",
     "ShadowGNN",
+    "SignNet",
     "TransformerConv",
     "global_add_pool",
     "global_max_pool",
