@@ -1,0 +1,134 @@
+"""Laplacian eigenvectors.
+
+The Laplacian is block diagonal with one block per connected component, and each block has exactly
+one null vector. So components are solved apart, each drops its first eigenpair, and every member
+keeps the smallest of what its components offer.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnnkern import _checks, _native
+from gnnkern.encodings._requirements import fits, on_cpu, undirected
+from gnnkern.graph._graph import Graph
+
+_OP = "laplacian"
+_DENSE_NODES = 400  # up to here, all eigenpairs cost less than iterating for a few
+_DENSE_ENTRIES = 1 << 20  # per call of eigh
+
+
+class Eigenpairs(NamedTuple):
+    """`values [G,k]`, `vectors [N,k]`, and a `mask [G,k]` that is False where both are padding."""
+
+    values: Tensor
+    vectors: Tensor
+    mask: Tensor
+
+
+def laplacian(graph: Graph, k: int, normalized: bool = False) -> Eigenpairs:
+    """The `k` smallest non-zero eigenvalues of each member, ascending, with orthonormal vectors.
+
+    The matrix is `D - A`, or `D^-½ (D - A) D^-½` if `normalized`. A member of `n` nodes in `c`
+    components has `n - c` such eigenpairs; further columns are zero. Results are float32.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    host = on_cpu(_OP, graph)
+    k = _checks.count(_OP, "k", k, 1, _native.MAX_NODES)
+    undirected(_OP, host)
+    num_nodes, ptr = host.num_nodes, host.ptr
+    fits(_OP, f"{k:,} eigenvectors of {num_nodes:,} nodes", 32 * k * (num_nodes + len(ptr)))
+
+    matrix, null = _matrix(host, normalized)
+    count, labels = connected_components(matrix, directed=False)
+    component = torch.from_numpy(labels).long()
+    values, vectors = _solve_components(matrix, null, component, k)
+    member = torch.empty(count, dtype=torch.int64)
+    member[component] = torch.repeat_interleave(ptr.diff())
+
+    # Column k collects what no member keeps.
+    column = _ranks(values, member).clamp_(max=k)
+    kept_values = torch.full((len(ptr) - 1, k + 1), torch.inf)
+    kept_values[member[:, None], column] = values.to(kept_values.dtype)
+    kept_vectors = vectors.new_zeros(num_nodes, k + 1).scatter_(1, column[component], vectors)
+    mask = kept_values[:, :k].isfinite()
+    results = kept_values[:, :k].where(mask, 0).float(), kept_vectors[:, :k].contiguous(), mask
+    return Eigenpairs(*(result.to(graph.device) for result in results))
+
+
+def _matrix(graph: Graph, normalized: bool) -> tuple[Any, np.ndarray]:
+    """The sparse Laplacian, and a vector whose part on each component is that one's null vector."""
+    from scipy import sparse
+
+    if graph.num_nodes == 0:
+        return sparse.csr_matrix((0, 0)), np.empty(0)
+    source, destination = graph.edge_index.numpy()
+    degree = graph.in_degree().double().numpy()
+    edges = np.ones(len(source)), (destination, source)
+    matrix = sparse.diags(degree, format="csr") - sparse.csr_matrix(edges, (len(degree),) * 2)
+    if not normalized:
+        return matrix, np.ones_like(degree)
+    root = np.sqrt(degree.clip(min=1))
+    return sparse.diags(1 / root, format="csr") @ matrix @ sparse.diags(1 / root), root
+
+
+def _solve_components(
+    matrix: Any, null: np.ndarray, component: Tensor, k: int
+) -> tuple[Tensor, Tensor]:
+    """Each component's own eigenpairs: `[C,k]` padded with infinity, and `[N,k]` with zero."""
+    from gnnkern.encodings._sparse_eigenpairs import fewest_nodes, smallest_eigenpairs
+
+    sizes = component.bincount()
+    values = torch.full((len(sizes), k), torch.inf, dtype=torch.float64)
+    vectors = torch.zeros(len(component), k, dtype=torch.float32)
+    dense_limit = max(_DENSE_NODES, fewest_nodes(k))
+
+    def solve(nodes: Tensor) -> tuple[Tensor, Tensor]:
+        ids = nodes.flatten().numpy()
+        blocks = matrix[ids][:, ids]
+        if nodes.shape[1] <= dense_limit:
+            return _dense_eigenpairs(blocks, nodes.shape[1], k)
+        found = smallest_eigenpairs(blocks, null[ids], k)
+        return torch.from_numpy(found[0])[None], torch.from_numpy(found[1])[None]
+
+    groups = list(_equal_sized(component, sizes, dense_limit))
+    # eigh takes the matrices of a batch one after another, and small ones on one thread.
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for nodes, (own_values, own_vectors) in zip(groups, pool.map(solve, groups), strict=True):
+            found = own_values.shape[1]
+            values[component[nodes[:, 0]], :found] = own_values
+            vectors[nodes, :found] = own_vectors.float()
+    return values, vectors
+
+
+def _equal_sized(component: Tensor, sizes: Tensor, dense_limit: int) -> Iterator[Tensor]:
+    """The nodes of equally large components as rows, in groups to be solved at once."""
+    by_component = component.argsort(stable=True)
+    starts = sizes.cumsum(0) - sizes
+    for size in sizes[sizes > 1].unique().tolist():
+        nodes = by_component[starts[sizes == size, None] + torch.arange(size)]
+        yield from nodes.split(max(_DENSE_ENTRIES // size**2, 1) if size <= dense_limit else 1)
+
+
+def _dense_eigenpairs(blocks: Any, size: int, k: int) -> tuple[Tensor, Tensor]:
+    fits(_OP, f"{k:,} eigenvectors from a dense matrix of {size:,} nodes", 32 * size**2)
+    entries = blocks.tocoo()
+    dense = np.zeros((blocks.shape[0], size))
+    dense[entries.row, entries.col % size] = entries.data
+    values, vectors = torch.linalg.eigh(torch.from_numpy(dense).view(-1, size, size))
+    return values[:, 1 : k + 1], vectors[:, :, 1 : k + 1].float()
+
+
+def _ranks(values: Tensor, member: Tensor) -> Tensor:
+    """The place of each of `values [C,k]` among all those of its component's `member`."""
+    owner = member.repeat_interleave(values.shape[1])
+    order = values.flatten().argsort(stable=True)
+    owner, by_owner = owner[order].sort(stable=True)
+    ranks = torch.empty_like(order)
+    ranks[order[by_owner]] = torch.arange(len(order)) - torch.searchsorted(owner, owner)
+    return ranks.view(values.shape)
