@@ -1,5 +1,6 @@
 """Structural and positional encodings. Each takes a whole batch of graphs in one call."""
 
+from gnnkern.encodings._anchors import Anchors, anchor_distances, anchor_sets
 from gnnkern.encodings._laplacian import laplacian
 
-__all__ = ["laplacian"]
+__all__ = ["Anchors", "anchor_distances", "anchor_sets", "laplacian"]
