@@ -1,6 +1,7 @@
 """Structural and positional encodings. Each takes a whole batch of graphs in one call."""
 
 from gnnkern.encodings._anchors import Anchors, anchor_distances, anchor_sets
+from gnnkern.encodings._distance_encoding import distance_encoding
 from gnnkern.encodings._laplacian import laplacian
 
-__all__ = ["Anchors", "anchor_distances", "anchor_sets", "laplacian"]
+__all__ = ["Anchors", "anchor_distances", "anchor_sets", "distance_encoding", "laplacian"]
