@@ -5,6 +5,7 @@ from gnnkern.nn._gat import GATConv, GATv2Conv
 from gnnkern.nn._gcn import GCNConv
 from gnnkern.nn._gin import GINConv, GINEConv
 from gnnkern.nn._identity import IdentityConv, IdentityGNN, identity_features
+from gnnkern.nn._pgnn import PGNN, PGNNConv
 from gnnkern.nn._readout import global_add_pool, global_max_pool, global_mean_pool
 from gnnkern.nn._sage import SAGEConv
 from gnnkern.nn._shadow import ShadowGNN
@@ -12,6 +13,7 @@ from gnnkern.nn._signs import RandomSignFlip, SignNet
 from gnnkern.nn._transformer import TransformerConv
 
 __all__ = [
+    "PGNN",
     "GATConv",
     "GATv2Conv",
     "GCNConv",
@@ -19,6 +21,7 @@ __all__ = [
     "GINEConv",
     "IdentityConv",
     "IdentityGNN",
+    "PGNNConv",
     "RandomSignFlip",
     "SAGEConv",
     "ShadowEnsemble",
