@@ -3,5 +3,16 @@
 from gnnkern.encodings._anchors import Anchors, anchor_distances, anchor_sets
 from gnnkern.encodings._distance_encoding import distance_encoding
 from gnnkern.encodings._laplacian import laplacian
+from gnnkern.encodings._refinement import wl_colors, wl_equivalent, wl_hash, wl_kernel
 
-__all__ = ["Anchors", "anchor_distances", "anchor_sets", "distance_encoding", "laplacian"]
+__all__ = [
+    "Anchors",
+    "anchor_distances",
+    "anchor_sets",
+    "distance_encoding",
+    "laplacian",
+    "wl_colors",
+    "wl_equivalent",
+    "wl_hash",
+    "wl_kernel",
+]
