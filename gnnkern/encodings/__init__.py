@@ -4,13 +4,17 @@ from gnnkern.encodings._anchors import Anchors, anchor_distances, anchor_sets
 from gnnkern.encodings._distance_encoding import distance_encoding
 from gnnkern.encodings._laplacian import laplacian
 from gnnkern.encodings._refinement import wl_colors, wl_equivalent, wl_hash, wl_kernel
+from gnnkern.encodings._walks import closed_walks, cycle_counts, return_probabilities
 
 __all__ = [
     "Anchors",
     "anchor_distances",
     "anchor_sets",
+    "closed_walks",
+    "cycle_counts",
     "distance_encoding",
     "laplacian",
+    "return_probabilities",
     "wl_colors",
     "wl_equivalent",
     "wl_hash",
