@@ -3,11 +3,13 @@
 from gnnkern.encodings._anchors import Anchors, anchor_distances, anchor_sets
 from gnnkern.encodings._distance_encoding import distance_encoding
 from gnnkern.encodings._laplacian import laplacian
+from gnnkern.encodings._paths import ShortestPaths, shortest_paths
 from gnnkern.encodings._refinement import wl_colors, wl_equivalent, wl_hash, wl_kernel
 from gnnkern.encodings._walks import closed_walks, cycle_counts, return_probabilities
 
 __all__ = [
     "Anchors",
+    "ShortestPaths",
     "anchor_distances",
     "anchor_sets",
     "closed_walks",
@@ -15,6 +17,7 @@ __all__ = [
     "distance_encoding",
     "laplacian",
     "return_probabilities",
+    "shortest_paths",
     "wl_colors",
     "wl_equivalent",
     "wl_hash",
