@@ -4,6 +4,7 @@ from gnnkern.nn._ensemble import ShadowEnsemble
 from gnnkern.nn._gat import GATConv, GATv2Conv
 from gnnkern.nn._gcn import GCNConv
 from gnnkern.nn._gin import GINConv, GINEConv
+from gnnkern.nn._graph_transformer import GraphTransformer, GraphTransformerLayer
 from gnnkern.nn._identity import IdentityConv, IdentityGNN, identity_features
 from gnnkern.nn._pgnn import PGNN, PGNNConv
 from gnnkern.nn._readout import global_add_pool, global_max_pool, global_mean_pool
@@ -19,6 +20,8 @@ __all__ = [
     "GCNConv",
     "GINConv",
     "GINEConv",
+    "GraphTransformer",
+    "GraphTransformerLayer",
     "IdentityConv",
     "IdentityGNN",
     "PGNNConv",
