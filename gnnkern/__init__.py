@@ -1,6 +1,6 @@
 """Fast, exact and repeatable kernels for graph neural networks."""
 
-from gnnkern import _native, extract, nn, reference
+from gnnkern import _native, encodings, extract, nn, reference
 from gnnkern._runtime import info
 from gnnkern.graph import Graph
 from gnnkern.ops._aggregate import (
@@ -25,6 +25,7 @@ __all__ = [
     "dot_attention",
     "edge_reduce",
     "edge_softmax",
+    "encodings",
     "extract",
     "gat_attention",
     "gather_dst",

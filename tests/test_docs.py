@@ -21,3 +21,8 @@ def test_readme():
 def test_custom_layers():
     """The page holds its own checks."""
     assert run("docs/custom-layers.md")["out"].shape == (50, 8)
+
+
+def test_encodings():
+    """The page holds its own checks."""
+    assert run("docs/encodings.md")["both"].num_nodes == 12

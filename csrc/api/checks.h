@@ -34,7 +34,7 @@ class Checker {
   template <class Function, class... Args>
   auto run(Function Backend::* kernel, const Args&... args) const {
     const Function function = backend().*kernel;
-    require(function, Error::kValue, "expected the graph on the CPU, where alone this runs");
+    require(function, Error::kValue, "runs on the CPU only: expected the graph there");
     try {
       return function(context_, args...);
     } catch (const Error& error) {

@@ -38,6 +38,7 @@ PYBIND11_MODULE(_native, module) {
   bind_graph(module);
   bind_ops(module);
   bind_extract(module);
+  bind_encodings(module);
 }
 
 }  // namespace gk::python

@@ -1,33 +1,13 @@
 // Runs an extractor over its roots in parallel, and joins the subgraphs into one batch.
 #pragma once
 
-#include <optional>
-
 #include "core/context.h"
 #include "cpu/extract/induce.h"
 #include "cpu/memory.h"
 #include "cpu/parallel.h"
+#include "cpu/per_worker.h"
 
 namespace gk::cpu {
-
-// A worker's state, built on first use and sharing no cache line with the next worker's.
-template <class State>
-class PerWorker {
- public:
-  explicit PerWorker(int workers) : states_(workers) {}
-
-  template <class Argument>
-  State& get(int worker, const Argument& argument) {
-    std::optional<State>& state = states_[worker].state;
-    return state ? *state : state.emplace(argument);
-  }
-
- private:
-  struct alignas(kCacheLine) Padded {
-    std::optional<State> state;
-  };
-  std::vector<Padded> states_;
-};
 
 void check_ids(const char* name, const View& ids, const Csr& graph);
 

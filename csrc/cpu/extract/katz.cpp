@@ -6,6 +6,7 @@
 #include "cpu/extract/extract.h"
 #include "cpu/extract/sparse_vector.h"
 #include "cpu/extract/top_k.h"
+#include "cpu/rows.h"
 
 namespace gk::cpu {
 namespace {

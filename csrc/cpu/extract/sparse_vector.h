@@ -1,7 +1,6 @@
 // A number for each of the few nodes that one root touches.
 #pragma once
 
-#include "core/csr.h"
 #include "cpu/extract/node_index.h"
 
 namespace gk::cpu {
@@ -38,9 +37,5 @@ class SparseVector {
   NodeIndex index_;
   std::vector<double> values_;  // zero past the entries
 };
-
-inline std::span<const int32_t> row_of(const Csr& graph, int32_t node) {
-  return {graph.column + graph.rowptr[node], size_t(graph.degree(node))};
-}
 
 }  // namespace gk::cpu

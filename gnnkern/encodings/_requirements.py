@@ -1,0 +1,42 @@
+"""What encodings ask of a graph, and of the machine."""
+
+import os
+
+import torch
+
+from gnnkern.graph._graph import Graph, adjacency_of, derived
+
+
+def on_cpu(op: str, graph: Graph) -> Graph:
+    """Requires one set of nodes. Traversals run on the CPU, and their results are moved back."""
+    adjacency = adjacency_of(op, graph)
+    graph._square(op)
+    if not adjacency.has_data:
+        raise ValueError(f"{op}: expected a graph with data, got one on {graph.device}")
+    return graph.to("cpu")
+
+
+def undirected(op: str, graph: Graph) -> None:
+    """Requires as many edges from `v` to `u` as from `u` to `v`, for every pair."""
+    if not is_symmetric(graph):
+        raise ValueError(
+            f"{op}: expected an undirected graph, with each edge in both directions, got a "
+            "directed one. Build it from torch.cat([edge_index, edge_index.flip(0)], 1)"
+        )
+
+
+def fits(op: str, what: str, size: int) -> None:
+    """Refuses `size` bytes up front: Linux would grant them, and kill the process later."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    if size > memory:
+        raise ValueError(
+            f"{op}: expected a result that fits this machine's {memory / 1e9:,.1f} GB of memory, "
+            f"got {what}, which would take {size / 1e9:,.1f} GB"
+        )
+
+
+@derived
+def is_symmetric(graph: Graph) -> bool:
+    rows, columns = graph._adjacency.sorted, graph._adjacency.transposed
+    assert rows.column is not None and columns.column is not None
+    return torch.equal(rows.rowptr, columns.rowptr) and torch.equal(rows.column, columns.column)

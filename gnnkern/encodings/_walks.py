@@ -1,0 +1,66 @@
+"""Closed walks and cycles through each node."""
+
+import torch
+from torch import Tensor
+
+from gnnkern import _checks, _native
+from gnnkern._runtime import untransformed, where
+from gnnkern.encodings._requirements import fits, is_symmetric, on_cpu, undirected
+from gnnkern.graph._graph import Graph
+
+_LONGEST_WALK = 2**31 - 1
+_LONGEST_CYCLE = 256  # the depth of a native recursion
+
+
+@untransformed
+def closed_walks(graph: Graph, max_length: int) -> Tensor:
+    """int64 `[N, max_length]`, whose column `k - 1` is the diagonal of `A ** k`.
+
+    Counts are exact, and one that overflows raises ValueError.
+    """
+    return _diagonals("encodings.closed_walks", graph, max_length, torch.int64)
+
+
+@untransformed
+def return_probabilities(graph: Graph, max_length: int) -> Tensor:
+    """float32 `[N, max_length]`: the chance that a random walk is back after 1, 2, ... steps.
+
+    A step follows one of the node's incoming edges, backward. A node without any gets zeros.
+    """
+    return _diagonals("encodings.return_probabilities", graph, max_length, torch.float32)
+
+
+@untransformed
+def cycle_counts(graph: Graph, max_length: int) -> Tensor:
+    """int64 `[N, max_length - 2]`: the simple cycles of each length from 3 up through each node.
+
+    The graph must be undirected. Loops and repeated edges are ignored. Lengths up to 6 take
+    polynomial time; longer cycles are listed one by one, which suits only sparse graphs.
+    """
+    op = "encodings.cycle_counts"
+    host = on_cpu(op, graph)
+    max_length = _checks.count(op, "max_length", max_length, 3, _LONGEST_CYCLE)
+    simple = _simplified(host)
+    undirected(op, simple)
+    out = _zeros(op, host, max_length - 2, torch.int64)
+    _native.cycle_counts(where(op, out), simple._adjacency, out)
+    return out.to(graph.device)
+
+
+def _diagonals(op: str, graph: Graph, max_length: int, dtype: torch.dtype) -> Tensor:
+    host = on_cpu(op, graph)
+    out = _zeros(op, host, _checks.count(op, "max_length", max_length, 1, _LONGEST_WALK), dtype)
+    rows = host._adjacency
+    _native.closed_walks(where(op, out), rows, rows if is_symmetric(host) else rows.transposed, out)
+    return out.to(graph.device)
+
+
+def _zeros(op: str, graph: Graph, width: int, dtype: torch.dtype) -> Tensor:
+    fits(op, f"{graph.num_nodes:,} x {width:,} entries", graph.num_nodes * width * dtype.itemsize)
+    return torch.zeros(graph.num_nodes, width, dtype=dtype, device="cpu")
+
+
+def _simplified(graph: Graph) -> Graph:
+    source, destination = graph.edge_index
+    keys = (destination << 32 | source)[source != destination].unique()
+    return Graph.from_edge_index(torch.stack([keys & 0xFFFFFFFF, keys >> 32]), graph.num_nodes)
