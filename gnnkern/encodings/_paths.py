@@ -1,0 +1,100 @@
+"""Shortest paths between all pairs of nodes within each member graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gnnkern import _checks, _native
+from gnnkern._runtime import untransformed, where
+from gnnkern.encodings._requirements import fits, on_cpu
+from gnnkern.graph import Graph
+
+_OP = "shortest_paths"
+_INT32_MAX = 2**31 - 1
+# From this many pairs, counting their paths' edges takes too long for a quick refusal.
+_MANY_PAIRS, _SAMPLES = 2**24, 128
+
+
+@dataclass(frozen=True, eq=False)
+class ShortestPaths:
+    """A row-major `[n, n]` block of pairs per member: rows are destinations, columns sources.
+
+    Attributes:
+        pair_ptr: int64 `[G + 1]`, where each member's block starts.
+        distance: int32 `[pairs]`, or -1 where there is no path within the limit.
+        path_ptr: int64 `[pairs + 1]`, where each pair's path starts in `edge_id`, or None.
+        edge_id: int32, the edges of each path in turn, from source to destination, or None.
+    """
+
+    pair_ptr: Tensor
+    distance: Tensor
+    path_ptr: Tensor | None
+    edge_id: Tensor | None
+
+
+@untransformed
+def shortest_paths(
+    graph: Graph, max_length: int | None = None, *, edges: bool = True
+) -> ShortestPaths:
+    """The distance, and one shortest path, from each node to each node of its member graph.
+
+    Paths follow the edges' direction, and have at most `max_length` of them. Among equally short
+    ones the choice depends only on the order of the member's own edges. With `edges=False` only
+    distances are found.
+    """
+    host = on_cpu(_OP, graph)
+    limit = _INT32_MAX if max_length is None else max_length
+    limit = _checks.count(_OP, "max_length", limit, 0, _INT32_MAX)
+    pair_ptr = _offsets(host.ptr.diff().square())
+    pairs = int(pair_ptr[-1])
+    fits(_OP, f"{pairs:,} pairs", (12 if edges else 4) * pairs)
+
+    step_ptr = path_ptr = edge_id = None
+    if edges:
+        _checks.count(_OP, "the number of edges", host.num_edges, 0, _INT32_MAX)
+        if pairs >= _MANY_PAIRS:
+            _paths_fit(pairs, _estimate_steps(host, limit, pair_ptr), "about ")
+        step_ptr = _offsets(_count_steps(host, limit, torch.arange(host.num_nodes, device="cpu")))
+        steps = int(step_ptr[-1])
+        _paths_fit(pairs, steps)
+        edge_id = pair_ptr.new_empty(steps, dtype=torch.int32)
+        path_ptr = pair_ptr.new_empty(pairs + 1)
+        path_ptr[-1] = steps
+    outputs = pair_ptr.new_empty(pairs, dtype=torch.int32), path_ptr, edge_id
+    _native.shortest_paths(
+        where(_OP, pair_ptr), host._adjacency, host.ptr, limit, pair_ptr, step_ptr, *outputs
+    )
+    path_ptr, edge_id = (t if t is None else t.to(graph.device) for t in outputs[1:])
+    return ShortestPaths(pair_ptr.to(graph.device), outputs[0].to(graph.device), path_ptr, edge_id)
+
+
+def _offsets(counts: Tensor) -> Tensor:
+    return F.pad(counts.cumsum(0), (1, 0))
+
+
+def _count_steps(graph: Graph, limit: int, destinations: Tensor) -> Tensor:
+    """The total length of the paths into each destination."""
+    steps = torch.empty_like(destinations)
+    _native.count_path_steps(
+        where(_OP, steps), graph._adjacency, graph.ptr, limit, destinations, steps
+    )
+    return steps
+
+
+def _estimate_steps(graph: Graph, limit: int, pair_ptr: Tensor) -> int:
+    """The total length of all paths, going by the rows of evenly spaced pairs."""
+    pairs, ptr = int(pair_ptr[-1]), graph.ptr
+    sample = torch.arange(1, 2 * _SAMPLES, 2, device="cpu") * (pairs // (2 * _SAMPLES))
+    member = torch.searchsorted(pair_ptr, sample, right=True) - 1
+    size = ptr.diff()[member]
+    steps = _count_steps(graph, limit, ptr[member] + (sample - pair_ptr[member]) // size)
+    return int(float((steps / size).mean()) * pairs)
+
+
+def _paths_fit(pairs: int, steps: int, qualifier: str = "") -> None:
+    what = f"{pairs:,} pairs with {qualifier}{steps:,} edges along their paths"
+    fits(_OP, what, 12 * pairs + 4 * steps)
