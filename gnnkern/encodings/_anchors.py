@@ -1,0 +1,80 @@
+"""Positions as distances to sets of anchor nodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gnnkern import _checks, _native
+from gnnkern._runtime import untransformed, where
+from gnnkern.encodings._requirements import fits, on_cpu
+from gnnkern.extract._extractors import _seed
+from gnnkern.graph import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """Each node's way to each of `S` sets of anchors in its own member graph.
+
+    Attributes:
+        distance: int32 `[N, S]`, the length of the shortest path from the node to the set, or -1.
+        nearest: int32 `[N, S]`, the anchor at that distance with the lowest id, or -1.
+        mask: bool `[G, S]`, False where a member's set is empty, as padding is.
+    """
+
+    distance: Tensor
+    nearest: Tensor
+    mask: Tensor
+
+    def to(self, device: torch.device | str | int) -> Anchors:
+        """The same anchors on `device`."""
+        return Anchors(self.distance.to(device), self.nearest.to(device), self.mask.to(device))
+
+
+@untransformed
+def anchor_sets(graph: Graph, copies: int = 1, *, seed: int | None = None) -> Tensor:
+    """Draws Bourgain's sets for each member: bool `[N, S]`, True where a set holds a node.
+
+    A member of `n` nodes has `L = max(1, floor(log2 n))` levels. Level `i = 1..L` takes the next
+    `copies * L` columns, whose sets hold each node with probability `2 ** -i`. Columns past a
+    member's `copies * L * L` are empty. The draws follow `seed`, or else `torch.manual_seed`, and
+    do not depend on the other members.
+    """
+    op = "anchor_sets"
+    ptr = on_cpu(op, graph).ptr
+    copies = _checks.count(op, "copies", copies, 1, _native.MAX_NODES)
+    levels = (ptr.diff().double().frexp().exponent.long() - 1).clamp(min=1)
+    num_nodes, num_sets = graph.num_nodes, copies * max(levels.tolist(), default=0) ** 2
+    fits(op, f"{num_sets:,} sets of {num_nodes:,} nodes", num_nodes * num_sets)
+    sets = ptr.new_zeros(num_nodes, num_sets, dtype=torch.uint8)
+    _native.anchor_sets(where(op, ptr), ptr, levels, copies, _seed(op, seed), sets)
+    return sets.view(torch.bool).to(graph.device)
+
+
+@untransformed
+def anchor_distances(graph: Graph, sets: Tensor) -> Anchors:
+    """Finds each node's nearest anchor in each column of `sets`, a bool `[N, S]` matrix.
+
+    A column holds one set for each member. Paths run along the edges, from node to anchor.
+    """
+    op = "anchor_distances"
+    host = on_cpu(op, graph)
+    _checks.tensor(op, "sets", sets, [torch.bool], graph.device)
+    _checks.shape(op, "sets", sets, (graph.num_nodes, "sets"))
+    return search(op, host, sets).to(graph.device)
+
+
+def search(op: str, host: Graph, sets: Tensor) -> Anchors:
+    """`anchor_distances` for checked arguments, with the graph and the result on the CPU."""
+    ptr = host.ptr
+    (num_nodes, num_sets), members = sets.shape, len(ptr) - 1
+    what = f"distances from {num_nodes:,} nodes to {num_sets:,} sets"
+    fits(op, what, (8 * num_nodes + members) * num_sets)
+    distance, nearest = (ptr.new_empty(sets.shape, dtype=torch.int32) for _ in range(2))
+    mask = ptr.new_empty(members, num_sets, dtype=torch.uint8)
+    _native.anchor_distances(
+        where(op, ptr), host._adjacency, ptr, sets.cpu().view(torch.uint8), distance, nearest, mask
+    )
+    return Anchors(distance, nearest, mask.view(torch.bool))

@@ -1,0 +1,63 @@
+"""Where each node stands relative to its member graph's target node or pair."""
+
+import torch
+from torch import Tensor
+
+from gnnkern import _checks, _native
+from gnnkern._runtime import untransformed
+from gnnkern.encodings._anchors import search
+from gnnkern.encodings._requirements import fits, on_cpu
+from gnnkern.graph import Graph
+from gnnkern.ops._aggregate import spmm
+
+_OP = "distance_encoding"
+
+
+@untransformed
+def distance_encoding(graph: Graph, targets: Tensor, walk_length: int) -> tuple[Tensor, Tensor]:
+    """Distance encoding (Li et al. 2020) for `targets`: `[G]` node ids, or `[G, 2]` for pairs.
+
+    Returns:
+        distance: int64 `[N]` or `[N, 2]`, the length of the shortest path from the node to its
+            member's target, or -1.
+        landing: float32 `[N, walk_length]` or `[N, 2, walk_length]`. Column `k - 1` is the chance
+            that a walk from the target is at the node after `k` steps. Each step takes a random
+            incoming edge backward, and a walk ends at a node that has none.
+    """
+    host = on_cpu(_OP, graph)
+    _check_targets(graph, targets)
+    walk_length = _checks.count(_OP, "walk_length", walk_length, 0, _native.MAX_NODES)
+    columns = (targets if targets.dim() == 2 else targets[:, None]).long()
+    num_nodes, width = graph.num_nodes, columns.shape[1]
+    what = f"{walk_length:,} steps for {num_nodes:,} nodes"
+    fits(_OP, what, 4 * num_nodes * width * walk_length)
+
+    # No edge joins two members, so one column serves the targets of all.
+    sets = columns.new_zeros(num_nodes, width, dtype=torch.bool).scatter_(0, columns, True)
+    distance = search(_OP, host, sets).distance.to(graph.device, torch.int64)
+    landing = _landing_probabilities(graph, sets, walk_length)
+    return (distance, landing) if targets.dim() == 2 else (distance[:, 0], landing[:, 0])
+
+
+def _landing_probabilities(graph: Graph, starts: Tensor, walk_length: int) -> Tensor:
+    landing = starts.new_empty(*starts.shape, walk_length, dtype=torch.float32)
+    # In float64, so that rounding does not build up over long walks.
+    chance, choices = starts.double(), graph.in_degree().clamp(min=1)[:, None]
+    for step in range(walk_length):
+        chance = spmm(graph.reverse(), chance / choices)
+        landing[..., step] = chance
+    return landing
+
+
+def _check_targets(graph: Graph, targets: Tensor) -> None:
+    ptr = graph.ptr
+    _checks.integers(_OP, "targets", targets, graph.device)
+    _checks.shape(_OP, "targets", targets, (len(ptr) - 1,), (len(ptr) - 1, 2))
+    by_member = targets.t()
+    outside = ((by_member < ptr[:-1]) | (by_member >= ptr[1:])).nonzero()
+    if len(outside):
+        member = int(outside[0, -1])
+        raise IndexError(
+            f"{_OP}: expected targets[{member}] inside member {member}, in "
+            f"[{int(ptr[member])}, {int(ptr[member + 1])}), got {targets[member].tolist()}"
+        )
