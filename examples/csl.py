@@ -1,4 +1,4 @@
-"""Classifies circulant skip-link graphs, which 1-WL cannot tell apart, with and without encodings."""
+"""Classifies circulant skip-link graphs, all alike to 1-WL, with and without encodings."""
 
 import numpy as np
 import torch

@@ -53,11 +53,11 @@ def laplacian(graph: Graph, k: int, normalized: bool = False) -> Eigenpairs:
 
     # Column k collects what no member keeps.
     column = _ranks(values, member).clamp_(max=k)
-    kept_values = torch.full((len(ptr) - 1, k + 1), torch.inf)
-    kept_values[member[:, None], column] = values.to(kept_values.dtype)
+    kept_values = vectors.new_full((len(ptr) - 1, k + 1), torch.inf)
+    kept_values[member[:, None], column] = values.float()
     kept_vectors = vectors.new_zeros(num_nodes, k + 1).scatter_(1, column[component], vectors)
     mask = kept_values[:, :k].isfinite()
-    results = kept_values[:, :k].where(mask, 0).float(), kept_vectors[:, :k].contiguous(), mask
+    results = kept_values[:, :k].where(mask, 0), kept_vectors[:, :k].contiguous(), mask
     return Eigenpairs(*(result.to(graph.device) for result in results))
 
 
@@ -83,27 +83,30 @@ def _solve_components(
     """Each component's own eigenpairs: `[C,k]` padded with infinity, and `[N,k]` with zero."""
     from gnnkern.encodings._sparse_eigenpairs import fewest_nodes, smallest_eigenpairs
 
-    sizes = component.bincount()
-    values = torch.full((len(sizes), k), torch.inf, dtype=torch.float64)
-    vectors = torch.zeros(len(component), k, dtype=torch.float32)
+    sizes, labels = component.bincount(), component.numpy()
+    values = np.full((len(sizes), k), np.inf)
+    vectors = np.zeros((len(component), k), np.float32)
     dense_limit = max(_DENSE_NODES, fewest_nodes(k))
 
-    def solve(nodes: Tensor) -> tuple[Tensor, Tensor]:
-        ids = nodes.flatten().numpy()
+    def solve(nodes: Tensor) -> None:
+        ids, size = nodes.flatten().numpy(), nodes.shape[1]
         blocks = matrix[ids][:, ids]
-        if nodes.shape[1] <= dense_limit:
-            return _dense_eigenpairs(blocks, nodes.shape[1], k)
-        found = smallest_eigenpairs(blocks, null[ids], k)
-        return torch.from_numpy(found[0])[None], torch.from_numpy(found[1])[None]
+        if size <= dense_limit:
+            own_values, own_vectors = _dense_eigenpairs(blocks, size, k)
+        else:
+            own_values, own_vectors = smallest_eigenpairs(blocks, null[ids], k)
+        found = own_values.shape[-1]
+        values[labels[nodes[:, 0].numpy()], :found] = own_values
+        vectors[nodes.numpy(), :found] = own_vectors
 
     groups = list(_equal_sized(component, sizes, dense_limit))
     # eigh takes the matrices of a batch one after another, and small ones on one thread.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        for nodes, (own_values, own_vectors) in zip(groups, pool.map(solve, groups), strict=True):
-            found = own_values.shape[1]
-            values[component[nodes[:, 0]], :found] = own_values
-            vectors[nodes, :found] = own_vectors.float()
-    return values, vectors
+        list(pool.map(solve, (nodes for nodes in groups if nodes.shape[1] <= dense_limit)))
+    for nodes in groups:
+        if nodes.shape[1] > dense_limit:  # not in the pool: the warning filters are global
+            solve(nodes)
+    return torch.from_numpy(values), torch.from_numpy(vectors)
 
 
 def _equal_sized(component: Tensor, sizes: Tensor, dense_limit: int) -> Iterator[Tensor]:
@@ -115,13 +118,13 @@ def _equal_sized(component: Tensor, sizes: Tensor, dense_limit: int) -> Iterator
         yield from nodes.split(max(_DENSE_ENTRIES // size**2, 1) if size <= dense_limit else 1)
 
 
-def _dense_eigenpairs(blocks: Any, size: int, k: int) -> tuple[Tensor, Tensor]:
+def _dense_eigenpairs(blocks: Any, size: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     fits(_OP, f"{k:,} eigenvectors from a dense matrix of {size:,} nodes", 32 * size**2)
     entries = blocks.tocoo()
     dense = np.zeros((blocks.shape[0], size))
     dense[entries.row, entries.col % size] = entries.data
     values, vectors = torch.linalg.eigh(torch.from_numpy(dense).view(-1, size, size))
-    return values[:, 1 : k + 1], vectors[:, :, 1 : k + 1].float()
+    return values[:, 1 : k + 1].numpy(), vectors[:, :, 1 : k + 1].numpy()
 
 
 def _ranks(values: Tensor, member: Tensor) -> Tensor:

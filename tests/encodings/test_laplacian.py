@@ -89,7 +89,8 @@ def test_batch_without_members():
 @pytest.mark.parametrize("name", LARGE)
 def test_either_sparse_solver_finds_every_copy(name, narrow, normalized, monkeypatch):
     monkeypatch.setattr(_sparse_eigenpairs, "_has_narrow_cuts", lambda _: narrow)
-    monkeypatch.setattr(_sparse_eigenpairs, "_ROUNDS", 3)  # some stall: hand over sooner
+    if name in ("cycle", "pieces", "wheel"):  # LOBPCG stalls: hand over to Lanczos sooner
+        monkeypatch.setattr(_sparse_eigenpairs, "_ROUNDS", 1)
     check([from_networkx(LARGE[name]), from_networkx(nx.path_graph(3))], 7, normalized)
 
 
@@ -109,6 +110,7 @@ def test_tiny_eigenvalues_are_not_taken_for_null():
     [
         (nx.grid_2d_graph(60, 60), True),
         (nx.star_graph(3000), True),
+        (nx.wheel_graph(3000), True),
         (nx.barabasi_albert_graph(3000, 3, seed=0), False),
     ],
 )
@@ -140,3 +142,10 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error, match=f"laplacian: expected {message}"):
             gk.encodings.laplacian(graph, k)
+
+
+def test_spectrum_crowded_far_from_zero():
+    rim = 4000
+    values = gk.encodings.laplacian(from_networkx(nx.wheel_graph(rim + 1)), 6).values
+    expected = 3 - 2 * np.cos(2 * np.pi * np.array([1, 1, 2, 2, 3, 3]) / rim)
+    np.testing.assert_allclose(values[0], expected, rtol=2e-7)
