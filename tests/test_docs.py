@@ -26,3 +26,8 @@ def test_custom_layers():
 def test_encodings():
     """The page holds its own checks."""
     assert run("docs/encodings.md")["both"].num_nodes == 12
+
+
+def test_spectral():
+    """The page holds its own checks."""
+    assert run("docs/spectral.md")
