@@ -11,7 +11,7 @@ from itertools import pairwise
 import networkx as nx
 import numpy as np
 import torch
-from measuring import DATA, measure_time, table
+from measuring import DATA, measure_time, table, table_line
 from torch_geometric.data import Data
 from torch_geometric.transforms import AddLaplacianEigenvectorPE, AddRandomWalkPE
 
@@ -128,14 +128,13 @@ def main():
     torch.set_num_threads(2)
     gc.disable()  # collections would charge the peers for the many objects that they return
     molecules = Molecules(DATA / "graph/nci1.npz")
-    lines = []
+    print(table(["Encoding", "Ours, ms", "Peer", "Peer, ms", "Speed-up", "Target"], []))
     for label, (entrants, target) in ENCODINGS.items():
         first, peer = entrants(molecules)
         ours, peers = measure_time(Case(label, first, [peer], compare, torch.device("cpu")))
         theirs = peers[peer.name]
         figures = f"{theirs:,.0f}", f"{theirs / ours:.1f}x", f"{target}x"
-        lines.append([label, f"{ours:.1f}", peer.name, *figures])
-    print(table(["Encoding", "Ours, ms", "Peer", "Peer, ms", "Speed-up", "Target"], lines))
+        print(table_line([label, f"{ours:.1f}", peer.name, *figures]), flush=True)
 
 
 if __name__ == "__main__":
