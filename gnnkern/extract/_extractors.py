@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from gnnkern import _checks, _native
+from gnnkern._arrays import takes_arrays
 from gnnkern._runtime import untransformed, where
 from gnnkern.extract._subgraphs import Subgraphs
 from gnnkern.graph._adjacency import Adjacency
@@ -20,6 +21,7 @@ from gnnkern.graph._graph import Graph, adjacency_of
 _INT64_MAX = 2**63 - 1
 
 
+@takes_arrays
 @untransformed
 def khop(
     graph: Graph,
@@ -50,6 +52,7 @@ def khop(
     return _extract(op, _native.khop, graph, roots, hops, fanouts, seed)
 
 
+@takes_arrays
 @untransformed
 def ppr(
     graph: Graph,
@@ -81,6 +84,7 @@ def ppr(
     return _extract(op, _native.ppr, graph, roots, k, alpha, eps, threshold, weight)
 
 
+@takes_arrays
 @untransformed
 def induced(graph: Graph, nodes: Tensor, ptr: Tensor, *, pairs: bool = False) -> Subgraphs:
     """The subgraph induced by each list `nodes[ptr[i]:ptr[i + 1]]` of distinct ids.

@@ -3,12 +3,14 @@
 from torch import Tensor
 
 from gnnkern import _checks, _native
+from gnnkern._arrays import takes_arrays
 from gnnkern._runtime import untransformed
 from gnnkern.extract._extractors import _INT64_MAX, _extract, _real, _roots, _seed
 from gnnkern.extract._subgraphs import Subgraphs
 from gnnkern.graph._graph import Graph, derived
 
 
+@takes_arrays
 @untransformed
 def katz(
     graph: Graph, roots: Tensor, k: int = 200, *, beta: float | None = None, hops: int = 4
@@ -27,6 +29,7 @@ def katz(
     return _extract(op, _native.katz, graph, roots, k, beta, hops)
 
 
+@takes_arrays
 @untransformed
 def simrank(
     graph: Graph,

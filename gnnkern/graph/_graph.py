@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gnnkern import _checks, _native
+from gnnkern._arrays import Array, takes_arrays
 from gnnkern._runtime import untransformed
 from gnnkern.graph._adjacency import Adjacency
 from gnnkern.graph._memo import Memo
@@ -24,7 +25,7 @@ class Graph:
     """An immutable directed multigraph, which may be bipartite or a batch of member graphs.
 
     Messages flow from source to destination. Per-edge tensors are always in the order in which
-    the edges were given. Make one with `from_edge_index`, `from_csr`, `batch` or `load`.
+    the edges were given. Make one with a `from_` method, `batch` or `load`.
     """
 
     _adjacency: Adjacency
@@ -43,6 +44,7 @@ class Graph:
         return graph
 
     @staticmethod
+    @takes_arrays
     @untransformed
     def from_edge_index(
         edge_index: Tensor,
@@ -79,6 +81,7 @@ class Graph:
         return graph
 
     @staticmethod
+    @takes_arrays
     @untransformed
     def from_csr(rowptr: Tensor, col: Tensor, num_src: int | None = None) -> Graph:
         """Builds a graph whose destination `i` has the sources `col[rowptr[i]:rowptr[i + 1]]`.
@@ -96,6 +99,27 @@ class Graph:
         num_src = _checks.count(op, "num_src", num_src, 0, _native.MAX_NODES)
         column = _checks.ids(op, "col", col, len(col), num_src, col.device)
         return Graph._wrap(Adjacency(rowptr, column, None, num_src, len(column)))
+
+    @staticmethod
+    def from_sparse(matrix: Any) -> tuple[Graph, Any]:
+        """The graph and weights for which `spmm(graph, x, weight)` is `matrix @ x`.
+
+        `matrix` is a sparse matrix of torch, SciPy or CuPy, in any format. Each stored entry
+        becomes an edge from its column to its row. The weights are a new tensor or array.
+        """
+        from gnnkern.graph._sparse import from_sparse
+
+        return from_sparse(matrix)
+
+    def to_sparse(self, weight: Tensor | Array | None = None) -> Any:
+        """The `[num_dst, num_src]` COO matrix with an entry for each edge, in edge order.
+
+        It is torch's, SciPy's or CuPy's as `weight` is a tensor, a NumPy array or a CuPy array.
+        `weight` is `[E]`, and defaults to a tensor of ones.
+        """
+        from gnnkern.graph._sparse import to_sparse
+
+        return to_sparse(self, weight)
 
     @staticmethod
     @untransformed

@@ -4,6 +4,7 @@ from typing import Literal
 
 from torch import Tensor
 
+from gnnkern._arrays import takes_arrays
 from gnnkern.graph._adjacency import Adjacency
 from gnnkern.graph._graph import Graph, adjacency_of
 from gnnkern.ops import _linear, _operands
@@ -14,6 +15,7 @@ Reduce = Literal["sum", "mean", "max", "min"]
 _REDUCTIONS = {"sum": SUM, "mean": MEAN, "max": MAX, "min": MIN}
 
 
+@takes_arrays
 def spmm(graph: Graph, x: Tensor, weight: Tensor | None = None, reduce: Reduce = "sum") -> Tensor:
     """Reduces `weight[edge] * x[source]` over each destination's edges.
 
@@ -30,6 +32,7 @@ def spmm(graph: Graph, x: Tensor, weight: Tensor | None = None, reduce: Reduce =
     return _reduce(op, adjacency, x, weight, COLUMN, reduce)
 
 
+@takes_arrays
 def sddmm(graph: Graph, query: Tensor, key: Tensor) -> Tensor:
     """Each edge's `<query[destination], key[source]>`: `[E]` from `[N, D]`, `[E, H]` from
     `[N, H, D]`."""
@@ -43,6 +46,7 @@ def sddmm(graph: Graph, query: Tensor, key: Tensor) -> Tensor:
     return _operands.cast(dots, query.dtype)
 
 
+@takes_arrays
 def gather_src(graph: Graph, x: Tensor) -> Tensor:
     """`x[source]` for each edge: `[num_src, *]` to `[E, *]`."""
     op = "gather_src"
@@ -51,6 +55,7 @@ def gather_src(graph: Graph, x: Tensor) -> Tensor:
     return _linear.gather(op, adjacency, x, None, COLUMN, SUM)
 
 
+@takes_arrays
 def gather_dst(graph: Graph, x: Tensor) -> Tensor:
     """`x[destination]` for each edge: `[num_dst, *]` to `[E, *]`."""
     op = "gather_dst"
@@ -59,6 +64,7 @@ def gather_dst(graph: Graph, x: Tensor) -> Tensor:
     return _linear.gather(op, adjacency, x, None, ROW, SUM)
 
 
+@takes_arrays
 def edge_reduce(graph: Graph, messages: Tensor, reduce: Reduce = "sum") -> Tensor:
     """Reduces `[E, *]` messages over each destination's edges, to `[num_dst, *]`."""
     op = "edge_reduce"
@@ -67,26 +73,31 @@ def edge_reduce(graph: Graph, messages: Tensor, reduce: Reduce = "sum") -> Tenso
     return _reduce(op, adjacency, messages, None, EDGE, reduce)
 
 
+@takes_arrays
 def segment_reduce(x: Tensor, ptr: Tensor, reduce: Reduce = "sum") -> Tensor:
     """Reduces each `x[ptr[i]:ptr[i + 1]]` along its first axis. An empty segment gives 0."""
     return _segment_reduce("segment_reduce", x, ptr, reduce)
 
 
+@takes_arrays
 def segment_sum(x: Tensor, ptr: Tensor) -> Tensor:
     """`segment_reduce(x, ptr, "sum")`."""
     return _segment_reduce("segment_sum", x, ptr, "sum")
 
 
+@takes_arrays
 def segment_mean(x: Tensor, ptr: Tensor) -> Tensor:
     """`segment_reduce(x, ptr, "mean")`."""
     return _segment_reduce("segment_mean", x, ptr, "mean")
 
 
+@takes_arrays
 def segment_max(x: Tensor, ptr: Tensor) -> Tensor:
     """`segment_reduce(x, ptr, "max")`. The first of tied elements gets the gradient."""
     return _segment_reduce("segment_max", x, ptr, "max")
 
 
+@takes_arrays
 def segment_min(x: Tensor, ptr: Tensor) -> Tensor:
     """`segment_reduce(x, ptr, "min")`. The first of tied elements gets the gradient."""
     return _segment_reduce("segment_min", x, ptr, "min")

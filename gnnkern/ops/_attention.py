@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnkern._arrays import takes_arrays
 from gnnkern._runtime import is_capturing
 from gnnkern.graph._adjacency import Adjacency
 from gnnkern.graph._graph import Graph, adjacency_of
@@ -21,6 +22,7 @@ from gnnkern.ops._fused_attention import DOT, GAT, GATV2, attention
 from gnnkern.ops._op import is_recorded
 
 
+@takes_arrays
 def gat_attention(
     graph: Graph,
     score_src: Tensor,
@@ -48,6 +50,7 @@ def gat_attention(
     )
 
 
+@takes_arrays
 def gatv2_attention(
     graph: Graph,
     x_src: Tensor,
@@ -76,6 +79,7 @@ def gatv2_attention(
     )
 
 
+@takes_arrays
 def dot_attention(
     graph: Graph,
     query: Tensor,

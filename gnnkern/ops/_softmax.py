@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from gnnkern import _native
+from gnnkern._arrays import takes_arrays
 from gnnkern.graph._adjacency import Adjacency
 from gnnkern.graph._graph import Graph, adjacency_of
 from gnnkern.ops import _operands
@@ -10,6 +11,7 @@ from gnnkern.ops._linear import EDGE, ROW, SUM, gather, reduce
 from gnnkern.ops._op import define, launch
 
 
+@takes_arrays
 def edge_softmax(graph: Graph, scores: Tensor) -> Tensor:
     """The softmax of `[E, *]` scores over each destination's edges. All `-inf` gives zeros."""
     op = "edge_softmax"
@@ -18,6 +20,7 @@ def edge_softmax(graph: Graph, scores: Tensor) -> Tensor:
     return softmax(op, adjacency, scores)
 
 
+@takes_arrays
 def segment_softmax(x: Tensor, ptr: Tensor) -> Tensor:
     """The softmax of each `x[ptr[i]:ptr[i + 1]]` along its first axis. All `-inf` gives zeros."""
     op = "segment_softmax"
