@@ -25,6 +25,8 @@ class Checker {
 
   void splits_into_heads(const char* name, const View& view, int64_t heads) const;
 
+  void on_device(const char* name, int device) const;
+
   // A graph's indices were checked when it was built. Segments are checked at every call.
   void graph(const Csr& csr) const;
   void graph_or_segments(const Csr& csr) const;
@@ -44,7 +46,6 @@ class Checker {
 
  private:
   const Backend& backend() const;
-  void on_device(const char* name, int device) const;
 
   const char* op_;
   const Context& context_;

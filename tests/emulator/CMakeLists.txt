@@ -34,7 +34,7 @@ add_library(kernels STATIC ${kernel_sources})
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
-file(GLOB api_sources CONFIGURE_DEPENDS ${csrc}/api/*.cpp)
+file(GLOB api_sources CONFIGURE_DEPENDS ${csrc}/api/*.cpp ${csrc}/capi/*.cpp)
 list(REMOVE_ITEM api_sources ${csrc}/api/backends.cpp)
 file(GLOB python_sources CONFIGURE_DEPENDS ${csrc}/python/*.cpp)
 Python_add_library(_native MODULE ${api_sources} ${python_sources} backends.cpp no_encodings.cpp)

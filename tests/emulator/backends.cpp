@@ -7,6 +7,7 @@
 namespace gk {
 
 const char* const api::kCudaArchitectures = "";
+const DeviceMemory* const api::kCudaMemory = &cuda::kMemory;
 
 const Backend* api::backend_for(int) { return &cuda::kBackend; }
 

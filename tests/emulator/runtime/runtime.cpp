@@ -104,6 +104,17 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) {
   return cudaSuccess;
 }
 
+cudaError_t cudaMallocAsync(void** memory, size_t bytes, cudaStream_t stream) {
+  emulator::record("malloc", stream);
+  return posix_memalign(memory, 256, bytes) ? cudaErrorMemoryAllocation : cudaSuccess;
+}
+
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
+  emulator::record("free", stream);
+  free(memory);
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t stream) {
   emulator::record("memset", stream);
   memset(to, byte, bytes);

@@ -1,0 +1,37 @@
+#include "core/device_memory.h"
+#include "cuda/launch.cuh"
+
+namespace gk::cuda {
+namespace {
+
+void* allocate(const Context& context, int64_t bytes) {
+  const OnDevice scope(context);
+  void* memory = nullptr;
+  const cudaError_t status = cudaMallocAsync(&memory, bytes, stream_of(context));
+  if (status == cudaErrorMemoryAllocation) return nullptr;
+  check(status);
+  return memory;
+}
+
+void release(const Context& context, void* memory) noexcept try {
+  const OnDevice scope(context);
+  cudaFreeAsync(memory, stream_of(context));
+} catch (const std::exception&) {
+  // A device that cannot be made current has lost its memory already.
+}
+
+void copy(const Context& context, void* to, const void* from, int64_t bytes) {
+  const OnDevice scope(context);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(context)));
+}
+
+void wait(const Context& context) {
+  const OnDevice scope(context);
+  check(cudaStreamSynchronize(stream_of(context)));
+}
+
+}  // namespace
+
+const DeviceMemory kMemory = {allocate, release, copy, wait};
+
+}  // namespace gk::cuda
