@@ -1,0 +1,136 @@
+"""Segments bounded by offsets, which run along their own last axis."""
+
+import torch
+from torch import Tensor
+
+from gnnkern._runtime import untransformed
+from gnnkern.compat.torch_scatter import _arguments, _routes
+from gnnkern.compat.torch_scatter._arguments import SEGMENT_REDUCTIONS
+from gnnkern.compat.torch_scatter._routes import Reduced, resized, with_arg
+from gnnkern.compat.torch_scatter.utils import broadcast
+from gnnkern.graph._adjacency import Adjacency
+from gnnkern.ops._linear import MAX, MEAN, MIN, SUM
+
+
+def segment_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
+) -> Tensor:
+    """Reduces `src` between each pair of neighbouring offsets. `out` is overwritten."""
+    how = _arguments.reduction("segment_csr", reduce, SEGMENT_REDUCTIONS)
+    return _reduce("segment_csr", src, indptr, out, how)[0]
+
+
+def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """Each segment's sum."""
+    return _reduce("segment_sum_csr", src, indptr, out, SUM)[0]
+
+
+def segment_add_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """Another name for `segment_sum_csr`."""
+    return _reduce("segment_add_csr", src, indptr, out, SUM)[0]
+
+
+def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """Each segment's mean. Integers round towards 0."""
+    return _reduce("segment_mean_csr", src, indptr, out, MEAN)[0]
+
+
+def segment_min_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each segment's least element and its first position. Empty: 0 and the axis's length."""
+    return with_arg(_reduce("segment_min_csr", src, indptr, out, MIN, True))
+
+
+def segment_max_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each segment's greatest element and its first position. Empty: 0 and the axis's length."""
+    return with_arg(_reduce("segment_max_csr", src, indptr, out, MAX, True))
+
+
+def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """Repeats each element of `src` over its segment. Other positions keep `out`, or are 0."""
+    op = "gather_csr"
+    indptr, dim = _offsets(op, src, indptr)
+    size = src.shape[dim]
+    if indptr.shape[dim] != size + 1:
+        raise ValueError(f"{op}: expected {size + 1} offsets in indptr, got {indptr.shape[dim]}")
+    if out is None:
+        length = max(0, int(indptr.max())) if indptr.numel() else 0
+    else:
+        length = _arguments.out_size(op, out, src, dim)
+    _check_order(op, indptr, length)
+
+    if covered := _covered(src, indptr, dim):
+        rows, start = covered
+        result = _routes.gather_on_kernels(op, rows, src, dim)
+        if out is None and start == 0:
+            return result
+        out = src.new_zeros(resized(src, dim, length)) if out is None else out
+        out.narrow(dim, start, rows.num_edges).copy_(result)
+        return out
+    index = broadcast(_to_index(indptr, length), _routes.shaped(src, dim, length), dim)
+    result = _routes.with_zero_appended(src, dim).gather(dim, index)
+    return result if out is None else out.copy_(result.where(index < size, out))
+
+
+def _reduce(
+    op: str, src: Tensor, indptr: Tensor, out: Tensor | None, how: int, arg: bool = False
+) -> Reduced:
+    indptr, dim = _offsets(op, src, indptr)
+    size, length = indptr.shape[dim] - 1, src.shape[dim]
+    _check_order(op, indptr, length)
+    if out is not None:
+        _arguments.out_size(op, out, src, dim, size)
+
+    if covered := _covered(src, indptr, dim):
+        rows, start = covered
+        whole = rows.num_edges == length
+        part = src if whole else src.narrow(dim, start, rows.num_edges)
+        result, winner = _routes.reduce_on_kernels(op, rows, part, dim, how, arg)
+        if winner is not None and not whole:
+            winner = (winner + start).where(winner < rows.num_edges, length)
+    else:
+        index = broadcast(_to_index(indptr, length), src, dim)
+        result, winner = _routes.reduce_on_torch(src, index, dim, size + 1, how, "trunc")
+        result = result.narrow(dim, 0, size).contiguous()
+        winner = None if winner is None else winner.narrow(dim, 0, size).contiguous()
+    return result if out is None else out.copy_(result), winner
+
+
+def _offsets(op: str, src: Tensor, indptr: Tensor) -> tuple[Tensor, int]:
+    """No offsets at all mean no segments, as a single one does."""
+    indptr, dim = _arguments.along_last_axis(op, src, "indptr", indptr)
+    return indptr if indptr.shape[dim] else indptr.new_zeros(resized(indptr, dim, 1)), dim
+
+
+def _check_order(op: str, indptr: Tensor, length: int) -> None:
+    first = indptr.new_zeros(resized(indptr, indptr.dim() - 1, 1))
+    drops = indptr.diff(prepend=first, append=first + length) < 0
+    if drops.any():
+        *row, at = drops.nonzero()[0].tolist()
+        near = indptr[(*row, slice(max(at - 1, 0), at + 1))].tolist()
+        raise ValueError(
+            f"{op}: expected indptr to stay in [0, {length}] and never to decrease, "
+            f"got {near} at position {max(at - 1, 0)}"
+        )
+
+
+def _covered(src: Tensor, indptr: Tensor, dim: int) -> tuple[Adjacency, int] | None:
+    """The segments as the kernels see them and where they start, or None for the torch route."""
+    vector = _routes.shared_vector(indptr, dim)
+    return _rebased(vector) if vector is not None and _routes.suits_kernels(src) else None
+
+
+@untransformed
+def _rebased(indptr: Tensor) -> tuple[Adjacency, int]:
+    start, stop = int(indptr[0]), int(indptr[-1])
+    # Always a copy: backward must not see later changes.
+    return Adjacency(indptr - start, None, None, 0, stop - start), start
+
+
+def _to_index(indptr: Tensor, length: int) -> Tensor:
+    """Each position's segment. Those in none go to one more, after the last."""
+    positions = torch.arange(length, device=indptr.device).repeat(*indptr.shape[:-1], 1)
+    return (torch.searchsorted(indptr.contiguous(), positions, right=True) - 1) % indptr.shape[-1]

@@ -1,0 +1,94 @@
+"""Statistics and normalisations of groups. Each sorts its index at most once."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gnnkern.compat.torch_scatter import _routes
+from gnnkern.compat.torch_scatter._groups import Groups
+from gnnkern.ops._linear import MAX, MEAN
+from gnnkern.ops._operands import cast
+
+__all__ = ["scatter_log_softmax", "scatter_logsumexp", "scatter_softmax", "scatter_std"]
+
+_STD_EPS = 1e-6  # torch_scatter adds this to the divisor
+
+
+def scatter_std(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    unbiased: bool = True,
+) -> Tensor:
+    """Each group's standard deviation. `out` gains the squared deviations and is not returned."""
+    groups = Groups("scatter_std", src, index, dim, out, dim_size)
+    dtype = src.dtype if src.is_floating_point() else torch.get_default_dtype()
+    wide = _routes.widened(cast(src, dtype))
+    squares = groups.sum((wide - groups.spread(groups.reduce(wide, MEAN)[0])).square())
+    if out is not None:
+        _require_floats("scatter_std with out", src)
+        squares = squares + out
+        out.copy_(squares)
+    divisor = (groups.counts() - int(unbiased)).clamp(min=1).to(wide.dtype) + _STD_EPS
+    variance = squares / divisor
+    flat = variance == 0  # where the root's slope is infinite
+    return cast(variance.masked_fill(flat, 1).sqrt().masked_fill(flat, 0), dtype)
+
+
+def scatter_logsumexp(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    eps: float = 1e-12,
+) -> Tensor:
+    """Each group's `log(sum(exp(src)))`, with `out` as one more term. Empty or all `-inf`: 0."""
+    groups = Groups("scatter_logsumexp", src, index, dim, out, dim_size)
+    centred, peak = _centred(groups, src)
+    total = groups.sum(centred.exp())
+    empty = total == 0
+    result = (total.masked_fill(empty, 1) + eps).log() + peak
+    result = result.masked_fill(peak == math.inf, math.inf)
+    if out is None:
+        return cast(result.masked_fill(empty, 0), src.dtype)
+    return out.copy_(result.logaddexp(out.to(result.dtype, copy=True)).masked_fill(empty, 0))
+
+
+def scatter_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
+) -> Tensor:
+    """The softmax within each group. All `-inf` gives zeros."""
+    groups = Groups("scatter_softmax", src, index, dim, None, dim_size)
+    if (rows := groups.rows(src)) is not None:
+        return _routes.softmax_on_kernels(groups.op, rows, src, groups.dim)
+    weights = _centred(groups, src)[0].exp()
+    total = groups.sum(weights)
+    return cast(weights / groups.spread(total.masked_fill(total == 0, 1)), src.dtype)
+
+
+def scatter_log_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
+) -> Tensor:
+    """The logarithm of the softmax within each group. All `-inf` stays so."""
+    groups = Groups("scatter_log_softmax", src, index, dim, None, dim_size)
+    centred = _centred(groups, src)[0]
+    total = groups.sum(centred.exp())
+    return cast(centred - groups.spread((total.masked_fill(total == 0, 1) + eps).log()), src.dtype)
+
+
+def _centred(groups: Groups, src: Tensor) -> tuple[Tensor, Tensor]:
+    """`src` less its group's maximum, so that `exp` cannot overflow, and those maxima."""
+    _require_floats(groups.op, src)
+    wide = _routes.widened(src)
+    peak = groups.reduce(wide.detach(), MAX)[0]
+    peak = peak.masked_fill(peak == -math.inf, 0)
+    return wide - groups.spread(peak), peak
+
+
+def _require_floats(op: str, src: Tensor) -> None:
+    if not src.is_floating_point():  # a ValueError, as callers of torch_scatter expect
+        raise ValueError(f"{op}: expected src of a floating dtype, got {src.dtype}")

@@ -1,0 +1,12 @@
+"""The index convention that all the scatter functions share."""
+
+from torch import Tensor
+
+__all__ = ["broadcast"]
+
+
+def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:
+    """A view of `src` in `other`'s shape. A vector lies along `dim`; the rest align on the left."""
+    before = (dim + other.dim() if dim < 0 else dim) if src.dim() == 1 else 0
+    after = other.dim() - before - src.dim()
+    return src[(*[None] * before, ..., *[None] * after)].expand(other.shape)
