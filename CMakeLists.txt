@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(gnnkern VERSION 0.1.0 LANGUAGES CXX)
 
 option(GNNKERN_WERROR "Treat compiler warnings as errors" OFF)
+option(GNNKERN_PYTHON "Build the Python module too" ${SKBUILD})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,8 +19,9 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 include_directories(csrc)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
-# Everything but the Python module: entry points, and the CPU code that is compiled once.
+# The entry points, and the CPU code that is compiled once.
 file(GLOB core_sources CONFIGURE_DEPENDS csrc/api/*.cpp csrc/cpu/*.cpp csrc/cpu/extract/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/library.cpp$")
 add_library(gnnkern_core STATIC ${core_sources})
 target_link_libraries(gnnkern_core PUBLIC OpenMP::OpenMP_CXX)
 
@@ -40,22 +42,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 include(cmake/cuda.cmake)
-
-# A project that includes this one, as the cross-compiled test does, gets the library alone.
-if(NOT PROJECT_IS_TOP_LEVEL)
-  return()
+include(cmake/library.cmake)
+if(GNNKERN_PYTHON)
+  include(cmake/python.cmake)
 endif()
-
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
-# The encodings' traversals run on the CPU alone, and only Python calls them.
-file(GLOB encoding_sources CONFIGURE_DEPENDS csrc/encodings/*.cpp)
-add_library(gnnkern_encodings OBJECT ${encoding_sources})
-file(GLOB_RECURSE python_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
-pybind11_add_module(_native NO_EXTRAS ${python_sources})
-# Most of a binding's compile time is pybind11's headers, so read them once.
-set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(_native PRIVATE $<$<CONFIG:Release>:-O1>)
-target_link_libraries(_native PRIVATE gnnkern_core gnnkern_encodings)
-target_compile_definitions(_native PRIVATE GK_VERSION="${PROJECT_VERSION}")
-install(TARGETS _native DESTINATION gnnkern)

@@ -1,6 +1,6 @@
 """Fast, exact and repeatable kernels for graph neural networks."""
 
-from gnnkern import _native, encodings, extract, nn, reference
+from gnnkern import _native, compat, encodings, extract, nn, reference
 from gnnkern._runtime import info
 from gnnkern.graph import Graph
 from gnnkern.ops._aggregate import (
@@ -22,6 +22,7 @@ __version__: str = _native.VERSION
 
 __all__ = [
     "Graph",
+    "compat",
     "dot_attention",
     "edge_reduce",
     "edge_softmax",

@@ -53,6 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("info", help="show what was built and what is in use").set_defaults(
         run=_info
     )
+    commands.add_parser("prefix", help="print where the C API is installed").set_defaults(
+        run=lambda args: print(gk.info()["prefix"])
+    )
     bench = commands.add_parser(
         "bench",
         help="check each kernel and race it against plain torch",

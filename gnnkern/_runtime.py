@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -102,7 +103,8 @@ def allocate(dtype: str, count: int, device: int) -> Tensor:
 
 
 def info() -> dict[str, Any]:
-    """What was built, and what runs here."""
+    """What was built, and what runs here. The C API is installed under "prefix"."""
+    prefix = Path(_native.__file__).parent
     return {
         "version": _native.VERSION,
         "torch": str(torch.__version__),
@@ -110,6 +112,8 @@ def info() -> dict[str, Any]:
         "isas": list(_native.ISAS),
         "threads": torch.get_num_threads(),
         "cuda": _native.CUDA_ARCHITECTURES.split(),
+        "prefix": str(prefix),
+        "library": str(prefix / "lib" / "libgnnkern.so"),
     }
 
 

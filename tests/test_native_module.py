@@ -6,29 +6,53 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import gnnkern as gk
 from gnnkern import _native
+
+LIBRARY = gk.info()["library"]
 
 needs_objdump = pytest.mark.skipif(not shutil.which("objdump"), reason="objdump is not installed")
 
 
-def objdump(*flags):
-    return subprocess.check_output(["objdump", *flags, _native.__file__], text=True)
+def objdump(path, *flags):
+    return subprocess.check_output(["objdump", *flags, path], text=True)
+
+
+def needed_by(path):
+    return " ".join(re.findall(r"NEEDED\s+(\S+)", objdump(path, "-p")))
 
 
 @needs_objdump
-def test_links_no_torch():
-    needed = re.findall(r"NEEDED\s+(\S+)", objdump("-p"))
-    assert needed
-    assert not [name for name in needed if "torch" in name or "c10" in name]
+def test_links_neither_torch_nor_python():
+    assert "libgnnkern.so" in needed_by(_native.__file__)
+    assert not re.search("torch|c10|python|cuda", needed_by(_native.__file__) + needed_by(LIBRARY))
+    assert not re.search(r"\b_?Py", objdump(LIBRARY, "-T"))
+
+
+@needs_objdump
+def test_the_library_exports_its_header_and_one_private_symbol():
+    symbols = [
+        line for line in objdump(LIBRARY, "-T").splitlines() if re.match("[0-9a-f]{16}", line)
+    ]
+    exported = {line.split()[-1] for line in symbols if "*UND*" not in line}
+    header = Path(gk.info()["prefix"], "include", "gnnkern.h").read_text()
+    assert exported == {*re.findall(r"(gnnkern_\w+)\(", header), "gnnkern_private"}
+
+
+@needs_objdump
+def test_the_module_holds_no_second_copy_of_the_kernels():
+    assert "spmm_backward" in objdump(LIBRARY, "-t", "-C")
+    assert not re.search("gk::(cuda|cpu::baseline)::", objdump(_native.__file__, "-t", "-C"))
 
 
 @needs_objdump
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has wider builds")
 def test_wide_instructions_stay_in_their_namespaces():
-    functions = re.split(r"\n[0-9a-f]+ <(.*)>:\n", objdump("-d", "--no-show-raw-insn"))[1:]
+    functions = re.split(r"\n[0-9a-f]+ <(.*)>:\n", objdump(LIBRARY, "-d", "--no-show-raw-insn"))[1:]
     vex = avx512 = 0
     for name, code in zip(functions[::2], functions[1::2], strict=True):
         if "%zmm" in code or re.search(r"%k[0-7]", code):

@@ -12,17 +12,24 @@ class Interrupter {
 
   // Long work calls this wherever it can unwind. It costs about one reading of the clock.
   static void poll() {
-    for (Interrupter* next = innermost_; next; next = next->outer_) next->check();
+    for (Interrupter* next = chain(); next; next = next->outer_) next->check();
+  }
+
+  // This thread's innermost. Each shared object has a chain of its own.
+  static Interrupter*& chain() {
+    static thread_local Interrupter* innermost = nullptr;
+    return innermost;
   }
 
  protected:
-  Interrupter() : outer_(std::exchange(innermost_, this)) {}
-  ~Interrupter() { innermost_ = outer_; }
+  explicit Interrupter(Interrupter*& joined = chain())
+      : chain_(joined), outer_(std::exchange(joined, this)) {}
+  ~Interrupter() { chain_ = outer_; }
 
  private:
   virtual void check() = 0;
 
-  static inline thread_local Interrupter* innermost_ = nullptr;
+  Interrupter*& chain_;
   Interrupter* outer_;
 };
 

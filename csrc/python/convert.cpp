@@ -109,7 +109,7 @@ Csr Call::csr(py::handle adjacency) {
           .device = rowptr.device};
 }
 
-void Call::check() {
+void Signals::check() {
   if (PyThread_get_thread_ident() != main_thread || Clock::now() < next_check_) return;
   if (next_check_ != Clock::time_point()) {
     const py::gil_scoped_acquire locked;

@@ -9,20 +9,31 @@
 #include <chrono>
 #include <vector>
 
-#include "core/context.h"
-#include "core/csr.h"
-#include "core/interrupt.h"
+#include "api/library.h"
 
 namespace gk::python {
 
 namespace py = pybind11;
+using api::library;
 
 // The few things that the module needs from torch; `runtime` is a Python module that has them.
 void set_runtime(py::handle runtime);
 
-// One call from Python. It keeps every converted tensor and all workspace alive until it ends,
-// and runs Python's signal handlers meanwhile.
-class Call final : public Caller, private Interrupter {
+// Runs Python's signal handlers when work on this thread polls `chain`.
+class Signals final : private Interrupter {
+ public:
+  explicit Signals(Interrupter*& chain) : Interrupter(chain) {}
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void check() override;
+
+  Clock::time_point next_check_;  // unset until the first poll: small calls never read the clock
+};
+
+// One call from Python. It keeps every converted tensor and all workspace alive until it ends.
+class Call final : public Caller {
  public:
   // `where` is (op name, device, stream, threads).
   explicit Call(const py::tuple& where);
@@ -35,6 +46,7 @@ class Call final : public Caller, private Interrupter {
 
   template <class Entry, class... Args>
   auto run(Entry entry, const Args&... args) try {
+    Signals in_library(library().interrupters()), in_module(Interrupter::chain());
     const py::gil_scoped_release unlocked;
     return entry(op_, context_, args...);
   } catch (const std::bad_alloc&) {
@@ -49,15 +61,10 @@ class Call final : public Caller, private Interrupter {
   py::dict results() const { return results_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  void check() override;
-
   const char* op_;
   Context context_;
   std::vector<py::object> kept_;
   py::dict results_;
-  Clock::time_point next_check_;  // unset until the first poll: small calls never read the clock
 };
 
 }  // namespace gk::python

@@ -1,5 +1,3 @@
-#include "api/extract.h"
-
 #include <pybind11/stl.h>
 
 #include "python/bindings.h"
@@ -13,7 +11,7 @@ py::dict khop(const py::tuple& where, py::handle graph, int64_t max_nodes, Tenso
               int64_t hops, const std::vector<int64_t>& fanouts, uint64_t seed) {
   Call call(where);
   const ExtractArgs shared{call.csr(graph), max_nodes};
-  call.run(api::khop,
+  call.run(library().khop,
            KhopArgs{shared, call.view(roots), hops, fanouts.data(), std::ssize(fanouts), seed});
   return call.results();
 }
@@ -21,20 +19,20 @@ py::dict khop(const py::tuple& where, py::handle graph, int64_t max_nodes, Tenso
 py::dict ppr(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor roots, int64_t k,
              double alpha, double eps, double threshold, Tensor weight) {
   Call call(where);
-  call.run(api::ppr, PprArgs{{call.csr(graph), max_nodes},
-                             call.view(roots),
-                             k,
-                             alpha,
-                             eps,
-                             threshold,
-                             call.view(weight)});
+  call.run(library().ppr, PprArgs{{call.csr(graph), max_nodes},
+                                  call.view(roots),
+                                  k,
+                                  alpha,
+                                  eps,
+                                  threshold,
+                                  call.view(weight)});
   return call.results();
 }
 
 py::dict katz(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor roots, int64_t k,
               double beta, int64_t hops) {
   Call call(where);
-  call.run(api::katz, KatzArgs{{call.csr(graph), max_nodes}, call.view(roots), k, beta, hops});
+  call.run(library().katz, KatzArgs{{call.csr(graph), max_nodes}, call.view(roots), k, beta, hops});
   return call.results();
 }
 
@@ -42,7 +40,7 @@ py::dict simrank(const py::tuple& where, py::handle graph, int64_t max_nodes, Te
                  py::handle transposed, int64_t k, double decay, int64_t samples, uint64_t seed) {
   Call call(where);
   const ExtractArgs shared{call.csr(graph), max_nodes};
-  call.run(api::simrank,
+  call.run(library().simrank,
            SimrankArgs{shared, call.csr(transposed), call.view(roots), k, decay, samples, seed});
   return call.results();
 }
@@ -50,7 +48,7 @@ py::dict simrank(const py::tuple& where, py::handle graph, int64_t max_nodes, Te
 py::dict induced(const py::tuple& where, py::handle graph, int64_t max_nodes, Tensor nodes,
                  py::handle members, bool pairs) {
   Call call(where);
-  call.run(api::induced,
+  call.run(library().induced,
            InducedArgs{{call.csr(graph), max_nodes}, call.view(nodes), call.csr(members), pairs});
   return call.results();
 }

@@ -1,4 +1,3 @@
-#include "api/api.h"
 #include "python/bindings.h"
 
 namespace gk::python {
@@ -10,8 +9,8 @@ py::tuple build(const py::tuple& where, Tensor source, Tensor destination, int64
                 Tensor rowptr, Tensor column, Tensor edge_id) {
   Call call(where);
   const CsrOutput out{call.view(rowptr), call.view(column), call.view(edge_id)};
-  const BuildReport report =
-      call.run(api::build, BuildArgs{call.view(source), call.view(destination), num_sources, out});
+  const BuildReport report = call.run(
+      library().build, BuildArgs{call.view(source), call.view(destination), num_sources, out});
   return py::make_tuple(report.first_bad_edge, report.identity);
 }
 
@@ -19,7 +18,7 @@ bool transpose(const py::tuple& where, py::handle adjacency, Tensor rowptr, Tens
                Tensor edge_id) {
   Call call(where);
   const CsrOutput out{call.view(rowptr), call.view(column), call.view(edge_id)};
-  return call.run(api::transpose, call.csr(adjacency), out);
+  return call.run(library().transpose, call.csr(adjacency), out);
 }
 
 }  // namespace

@@ -1,6 +1,4 @@
-#include "api/backends.h"
 #include "core/error.h"
-#include "cpu/isa.h"
 #include "python/bindings.h"
 
 namespace gk::python {
@@ -18,7 +16,7 @@ void translate_error(std::exception_ptr thrown) {
 
 py::list available_isas() {
   py::list names;
-  for (const cpu::Isa& isa : cpu::available_isas()) names.append(isa.name);
+  for (const cpu::Isa& isa : library().available_isas()) names.append(isa.name);
   return names;
 }
 
@@ -27,9 +25,9 @@ py::list available_isas() {
 PYBIND11_MODULE(_native, module) {
   py::register_local_exception_translator(translate_error);
   module.attr("VERSION") = GK_VERSION;
-  module.attr("ISA") = cpu::selected_isa().name;
+  module.attr("ISA") = library().selected_isa().name;
   module.attr("ISAS") = available_isas();
-  module.attr("CUDA_ARCHITECTURES") = api::kCudaArchitectures;
+  module.attr("CUDA_ARCHITECTURES") = library().cuda_architectures;
   module.def("set_runtime", set_runtime);
   // The same function of one argument, in a form that Python tracers cannot look into.
   module.def("opaque", [](py::function function) {

@@ -1,4 +1,3 @@
-#include "api/api.h"
 #include "python/bindings.h"
 
 namespace gk::python {
@@ -10,14 +9,15 @@ using Adjacency = py::handle;
 void reduce(const py::tuple& where, Adjacency adjacency, Tensor x, Tensor weight, int lookup,
             int how, Tensor out, Tensor winner) {
   Call call(where);
-  call.run(api::reduce, ReduceArgs{call.csr(adjacency), Lookup(lookup), Reduce(how), call.view(x),
-                                   call.view(weight), call.view(out), call.view(winner)});
+  call.run(library().reduce,
+           ReduceArgs{call.csr(adjacency), Lookup(lookup), Reduce(how), call.view(x),
+                      call.view(weight), call.view(out), call.view(winner)});
 }
 
 void spmm_backward(const py::tuple& where, Adjacency adjacency, Tensor grad, Tensor weight,
                    Tensor winner, int how, Tensor out) {
   Call call(where);
-  call.run(api::spmm_backward,
+  call.run(library().spmm_backward,
            SpmmBackwardArgs{call.csr(adjacency), call.csr(adjacency.attr("transposed")),
                             Share{Reduce(how), call.view(winner)}, call.view(grad),
                             call.view(weight), call.view(out)});
@@ -26,28 +26,28 @@ void spmm_backward(const py::tuple& where, Adjacency adjacency, Tensor grad, Ten
 void sddmm(const py::tuple& where, Adjacency adjacency, Tensor query, Tensor key, Tensor winner,
            int how, Tensor out) {
   Call call(where);
-  call.run(api::sddmm, SddmmArgs{call.csr(adjacency), Share{Reduce(how), call.view(winner)},
-                                 call.view(query), call.view(key), call.view(out)});
+  call.run(library().sddmm, SddmmArgs{call.csr(adjacency), Share{Reduce(how), call.view(winner)},
+                                      call.view(query), call.view(key), call.view(out)});
 }
 
 void gather(const py::tuple& where, Adjacency adjacency, Tensor x, Tensor winner, int lookup,
             int how, Tensor out) {
   Call call(where);
-  call.run(api::gather,
+  call.run(library().gather,
            GatherArgs{call.csr(adjacency), Lookup(lookup), Share{Reduce(how), call.view(winner)},
                       call.view(x), call.view(out)});
 }
 
 void softmax(const py::tuple& where, Adjacency adjacency, Tensor x, Tensor out) {
   Call call(where);
-  call.run(api::softmax, SoftmaxArgs{call.csr(adjacency), call.view(x), call.view(out)});
+  call.run(library().softmax, SoftmaxArgs{call.csr(adjacency), call.view(x), call.view(out)});
 }
 
 void softmax_backward(const py::tuple& where, Adjacency adjacency, Tensor weights, Tensor grad,
                       Tensor out) {
   Call call(where);
-  call.run(api::softmax_backward, SoftmaxBackwardArgs{call.csr(adjacency), call.view(weights),
-                                                      call.view(grad), call.view(out)});
+  call.run(library().softmax_backward, SoftmaxBackwardArgs{call.csr(adjacency), call.view(weights),
+                                                           call.view(grad), call.view(out)});
 }
 
 // Both passes of attention take these, as one tuple.
@@ -88,7 +88,7 @@ AttentionArgs attention_args(Call& call, Adjacency adjacency, const py::tuple& f
 
 void attention(const py::tuple& where, Adjacency adjacency, const py::tuple& forward) {
   Call call(where);
-  call.run(api::attention, attention_args(call, adjacency, forward));
+  call.run(library().attention, attention_args(call, adjacency, forward));
 }
 
 void attention_backward(const py::tuple& where, Adjacency adjacency, const py::tuple& forward,
@@ -96,7 +96,7 @@ void attention_backward(const py::tuple& where, Adjacency adjacency, const py::t
                         Tensor grad_value, Tensor grad_att, Tensor grad_scores) {
   Call call(where);
   call.run(
-      api::attention_backward,
+      library().attention_backward,
       AttentionBackwardArgs{attention_args(call, adjacency, forward),
                             call.csr(adjacency.attr("transposed")), call.view(grad_out),
                             call.view(grad_weights), call.view(grad_query), call.view(grad_key),
