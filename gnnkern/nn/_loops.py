@@ -30,7 +30,10 @@ def _split_edges(graph: Graph) -> _EdgeSplit:
 
 def _links_and_loops(graph: Graph, num_loops: int) -> Graph:
     """The edges that are not loops, then a loop for each of the first `num_loops` nodes."""
-    links = graph.edge_index.index_select(1, _split_edges(graph).links)
+    links = graph.edge_index
+    is_link = links[0] != links[1]
+    if not is_link.all():
+        links = links[:, is_link]
     loops = torch.arange(num_loops, device=graph.device).expand(2, -1)
     return Graph.from_edge_index(torch.cat([links, loops], 1), (graph.num_src, graph.num_dst))
 

@@ -1,0 +1,78 @@
+"""Conversions between gnnkern's graphs and PyG's `Data` and `Batch`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.data import Batch, Data
+
+from gnnkern import extract
+from gnnkern.compat.pyg._graphs import graph_of
+from gnnkern.graph import Graph
+
+
+def from_data(data: Data) -> Graph:
+    """The graph of a `Data`, with its edges in order. A `Batch` keeps its members."""
+    if not isinstance(data, Data):
+        raise TypeError(
+            f"from_data: expected data to be a Data or Batch, got {type(data).__name__}"
+        )
+    edges = data.edge_index
+    if edges is None:
+        raise ValueError(f"from_data: expected data to have an edge_index, got {data.keys()}")
+    edges = edges.as_tensor() if isinstance(edges, EdgeIndex) else edges
+    return Graph.from_edge_index(edges, data.num_nodes, ptr=getattr(data, "ptr", None))
+
+
+def to_data(source: Graph | extract.Subgraphs | extract.Batch, **attributes: Any) -> Data:
+    """PyG's `Data` for a single graph and its `Batch` for members, with `attributes` added.
+
+    Subgraphs bring `n_id`, `e_id`, `root_n_id`, `hop` and `score`. What a `Loader` yields brings
+    its `x`, `edge_attr` and `y` too. An accelerated model reuses the graph.
+    """
+    if isinstance(source, extract.Batch):
+        if isinstance(source.subgraphs, list):
+            raise ValueError(
+                "to_data: expected the batch of one extractor, got a list of subgraphs"
+            )
+        features = {"x": source.x, "edge_attr": source.edge_attr, "y": source.y}
+        return to_data(source.subgraphs, **features | attributes)
+    if isinstance(source, extract.Subgraphs):
+        ids = {"n_id": source.node_id, "e_id": source.edge_id, "root_n_id": source.root}
+        return to_data(
+            source.graph, **ids | {"hop": source.hop, "score": source.score} | attributes
+        )
+    if not isinstance(source, Graph):
+        expected = "a Graph, Subgraphs or a Loader's batch"
+        raise TypeError(f"to_data: expected source to be {expected}, got {type(source).__name__}")
+
+    num_nodes, edge_index = source._square("to_data"), source.edge_index
+    graph_of(edge_index, (num_nodes, num_nodes), lambda *_: source)
+    if source._ptr is None:
+        return Data(edge_index=edge_index, num_nodes=num_nodes, **attributes)
+    ptr = source.ptr
+    member = torch.repeat_interleave(ptr.diff(), output_size=num_nodes)
+    batch = Batch(edge_index=edge_index, num_nodes=num_nodes, batch=member, ptr=ptr, **attributes)
+    _make_separable(batch)
+    return batch
+
+
+def _make_separable(batch: Batch) -> None:
+    """Records what `Batch.from_data_list` would, so that `batch[i]` and `to_data_list` work."""
+    owner = batch.batch[batch.edge_index[1]]
+    if (owner.diff() < 0).any():
+        return  # PyG can only slice, and the members' edges are interleaved
+    nodes, members = batch.ptr.cpu(), torch.arange(len(batch.ptr))
+    edges = torch.searchsorted(owner, members.to(owner.device)).cpu()
+    slices = {"edge_index": edges, "e_id": edges, "root_n_id": members}
+    for key, value in batch.items():
+        if key not in (*slices, "batch", "ptr") and isinstance(value, Tensor) and value.dim():
+            # A length can fit several levels. As in PyG, the name then decides.
+            levels = (edges, nodes, members) if "edge" in key else (nodes, members, edges)
+            fitting = [level for level in levels if level[-1] == len(value)]
+            if fitting:
+                slices[key] = fitting[0]
+    batch._slice_dict = slices
+    batch._inc_dict = dict.fromkeys(slices) | dict.fromkeys(["edge_index", "root_n_id"], nodes[:-1])
+    batch._store._num_nodes = nodes.diff().tolist()

@@ -1,0 +1,200 @@
+"""What a whole model keeps when it is accelerated, and the conversions of data."""
+
+import copy
+import gc
+import pickle
+import runpy
+import sys
+import weakref
+from functools import partial
+
+import pytest
+import torch
+
+pyg = pytest.importorskip("torch_geometric.nn")
+
+from torch_geometric.data import Batch, Data  # noqa: E402
+from torch_geometric.explain.algorithm.utils import clear_masks, set_masks  # noqa: E402
+
+import gnnkern as gk  # noqa: E402
+from gnnkern.compat.pyg import accelerate, from_data, skipped, to_data  # noqa: E402
+from gnnkern.graph._adjacency import Adjacency  # noqa: E402
+
+close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
+
+
+@pytest.fixture
+def inputs():
+    return torch.randn(12, 4), torch.randint(12, (2, 50))
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """Weak references to the structures built from edges."""
+    made, build = [], Adjacency.from_edges
+
+    def recording(*args):
+        made.append(weakref.ref(adjacency := build(*args)))
+        return adjacency
+
+    monkeypatch.setattr(Adjacency, "from_edges", recording)
+    return made
+
+
+def twins(kind=pyg.GraphSAGE):
+    original = kind(4, 8, 2)
+    return accelerate(copy.deepcopy(original)), original
+
+
+def test_an_earlier_optimiser_goes_on_training(inputs):
+    models = [model := pyg.GAT(4, 8, 2, heads=2), copy.deepcopy(model)]
+    optimisers = [torch.optim.SGD(each.parameters(), 0.1) for each in models]
+    assert accelerate(accelerate(model)) is model
+    for each, optimiser in [*zip(models, optimisers, strict=True)] * 3:
+        optimiser.zero_grad()
+        each(*inputs).square().mean().backward()
+        optimiser.step()
+    close(model.state_dict(), models[1].state_dict())
+    assert repr(model.convs) == repr(models[1].convs)
+    assert skipped(model) == {}
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_copies_stay_accelerated_and_explainable(clone, inputs):
+    ours, original = twins(pyg.GAT)
+    ours(*inputs)
+    ours = clone(ours)
+    mask = torch.randn(50)
+    for model in (ours, original):
+        set_masks(model, mask, inputs[1])
+    close(ours(*inputs), original(*inputs))
+    assert set(skipped(ours).values()) == {"explain mode"}
+    for model in (ours, original):
+        clear_masks(model)
+    close(ours(*inputs), original(*inputs))
+    assert skipped(ours) == {}
+
+
+@pytest.mark.parametrize(
+    "register",
+    [
+        lambda layer: layer.register_message_forward_hook,
+        lambda layer: layer.register_propagate_forward_hook,
+        lambda layer: layer.aggr_module.register_forward_hook,
+    ],
+)
+def test_later_hooks_run(register, inputs):
+    ours, original = twins()
+    handles = [register(m.convs[0])(lambda _, __, out: out * 2) for m in (ours, original)]
+    close(ours(*inputs), original(*inputs))
+    assert list(skipped(ours)) == ["convs.0"]
+    handles[0].remove()
+    assert skipped(ours) == {}
+
+
+def test_subclasses_and_other_layers_are_untouched():
+    class Mine(pyg.SAGEConv):
+        pass
+
+    model = torch.nn.ModuleList([Mine(4, 4), pyg.SGConv(4, 4), pyg.GCNConv(4, 4)])
+    before = [type(module) for module in model[:2].modules()]
+    assert skipped(model)["2"] == "not passed to accelerate"
+    assert skipped(accelerate(model)) == {"0": "a subclass (Mine)", "1": "SGConv is not supported"}
+    assert [type(module) for module in model[:2].modules()] == before
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "convert", [torch.jit.script, partial(torch.compile, backend="eager", fullgraph=True)]
+)
+def test_compilers_get_pygs_code(convert, inputs):
+    original = pyg.GraphConv(4, 4)
+    close(convert(accelerate(copy.deepcopy(original)))(*inputs), original(*inputs))
+
+
+def test_layers_share_a_graph_that_dies_with_its_edges(builds):
+    ours, _ = twins(pyg.GAT)
+    x, edges = torch.randn(12, 4), torch.randint(12, (2, 50))
+    gc.disable()
+    try:
+        for _ in range(2):
+            ours(x, edges).sum().backward()
+        assert len(builds) == 2  # as given, and with self-loops
+        del edges
+        assert [built() for built in builds] == [None, None]
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("inference", [False, True])
+def test_edits_and_reused_addresses_are_noticed(inference):
+    ours, original = twins()
+    x = torch.randn(12, 4)
+    with torch.inference_mode(inference):
+        for _ in range(4):
+            edges = torch.randint(12, (2, 50))
+            for edited in (edges[:, :0], edges[:, :9], edges.numpy()[:, 9:20]):
+                edited[:] = 3
+                close(ours(x, edges), original(x, edges))
+    assert skipped(ours) == {}
+
+
+def test_training_after_inference(inputs):
+    ours, original = twins(pyg.GCN)
+    with torch.inference_mode():
+        ours(*inputs)
+    for model in (ours, original):
+        model(*inputs).sum().backward()
+    close([p.grad for p in ours.parameters()], [p.grad for p in original.parameters()])
+
+
+def test_data_round_trips():
+    members = [Data(torch.randn(n, 2), torch.randint(n, (2, 5)), torch.randn(5)) for n in (3, 5, 4)]
+    single = to_data(from_data(members[0]))
+    assert type(single) is Data and single.num_nodes == 3
+    close(single.edge_index, members[0].edge_index)
+
+    batch = Batch.from_data_list(members)
+    back = to_data(from_data(batch), x=batch.x, edge_attr=batch.edge_attr)
+    assert isinstance(back, Batch)
+    for ours, theirs in zip([back, *back.to_data_list()], [batch, *members], strict=True):
+        close({key: ours[key] for key in theirs.to_dict()}, theirs.to_dict())
+
+
+def test_conversions_name_what_they_expected():
+    with pytest.raises(ValueError, match="edge_index"):
+        from_data(Data(torch.ones(2, 2)))
+    with pytest.raises(ValueError, match="bipartite"):
+        to_data(gk.Graph.from_edge_index(torch.tensor([[0], [1]]), (1, 2)))
+    for function in (from_data, to_data, accelerate, skipped):
+        with pytest.raises(TypeError, match=f"{function.__name__}: expected .* got list"):
+            function([])
+
+
+@pytest.mark.parametrize("prepare", [accelerate, lambda model: model])
+def test_a_pyg_model_learns_from_shadow_subgraphs(prepare, builds):
+    """A label is the sign of the neighbours' mean feature, so it needs the right edges."""
+    graph = gk.Graph.from_edge_index(torch.randint(200, (2, 800)), 200)
+    x, roots = torch.randn(200, 4), torch.arange(200)
+    y = (gk.spmm(graph, x)[:, 0] > 0).long()
+    khop = partial(gk.extract.khop, hops=1)
+    batches = list(gk.extract.Loader(graph, roots, khop, x=x, y=y, batch_size=50))
+    model = prepare(pyg.GraphSAGE(4, 16, 2, 2))
+    optimiser = torch.optim.Adam(model.parameters(), 0.03)
+    builds.clear()
+    for data in map(to_data, batches * 10):
+        optimiser.zero_grad()
+        logits = model(data.x, data.edge_index)[data.root_n_id]
+        torch.nn.functional.cross_entropy(logits, data.y).backward()
+        optimiser.step()
+    assert (logits.argmax(1) == data.y).float().mean() > 0.9
+    assert builds == []
+    member = data[3]
+    assert member.n_id[member.root_n_id] == 153 and member.y == y[153]
+    close(member.n_id[member.edge_index], graph.edge_index[:, member.e_id])
+
+
+def test_missing_pyg_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_geometric", None)
+    with pytest.raises(ImportError, match=r"gnnkern\[pyg\]"):
+        runpy.run_path(sys.modules["gnnkern.compat.pyg"].__file__)
