@@ -47,7 +47,6 @@ def takes_arrays(function: Callable[_Parameters, _Result]) -> TakesArrays[_Param
     signature = inspect.signature(function)
     names = [name for name, p in signature.parameters.items() if "Tensor" in str(p.annotation)]
 
-    @functools.wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
@@ -60,7 +59,7 @@ def takes_arrays(function: Callable[_Parameters, _Result]) -> TakesArrays[_Param
 
     # torch.compile limits its compilations per code object, so the ops must not share one.
     run.__code__ = run.__code__.replace(co_name=function.__name__)
-    return run
+    return functools.wraps(function)(run)
 
 
 def is_array(value: Any) -> bool:

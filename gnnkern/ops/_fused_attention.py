@@ -33,10 +33,14 @@ def attention(
     """`AttentionArgs` in csrc/core has the shapes. GATv2 has no `value`: its key serves."""
     value = key if value is None else value
     rows, heads, wide = adjacency.num_rows, value.shape[1], accumulator(value.dtype)
-    out = value.new_empty((rows, heads, value.shape[2]))
-    unrounded = value.new_empty(out.shape, dtype=wide) if record and wide != out.dtype else None
-    normalisers = value.new_empty((rows, 2, heads), dtype=wide)
-    weights = value.new_empty((adjacency.num_edges, heads), dtype=wide) if return_weights else None
+    out = value.new_empty(size=(rows, heads, value.shape[2]))
+    unrounded = (
+        value.new_empty(size=out.shape, dtype=wide) if record and wide != out.dtype else None
+    )
+    normalisers = value.new_empty(size=(rows, 2, heads), dtype=wide)
+    weights = (
+        value.new_empty(size=(adjacency.num_edges, heads), dtype=wide) if return_weights else None
+    )
     inputs = (score, parameter, dropout, seed, query, key, value, att, bias)
     launch(_native.attention, op, adjacency, (*inputs, out, unrounded, normalisers, weights))
     return out, unrounded, normalisers, weights
@@ -62,11 +66,11 @@ def attention_backward(
     grad_weights: Tensor | None,
 ) -> Gradients:
     grads = (
-        query.new_empty(query.shape),
-        key.new_empty(key.shape),
-        None if value is None else value.new_empty(value.shape),
-        None if att is None else att.new_empty(att.shape),
-        normalisers.new_empty((adjacency.num_edges, key.shape[1])),
+        query.new_empty(size=query.shape),
+        key.new_empty(size=key.shape),
+        None if value is None else value.new_empty(size=value.shape),
+        None if att is None else att.new_empty(size=att.shape),
+        normalisers.new_empty(size=(adjacency.num_edges, key.shape[1])),
     )
     value = key if value is None else value
     inputs = (score, parameter, dropout, seed, query, key, value, att, bias)

@@ -25,8 +25,8 @@ def reduce(
 ) -> tuple[Tensor, Tensor | None]:
     """`out[row] = how(weight[edge] * x[column or edge])`. Only columns come with weights."""
     shape = (adjacency.num_rows, *x.shape[1:])
-    out = x.new_empty(shape)
-    winner = x.new_empty(shape, dtype=torch.int32) if record else None
+    out = x.new_empty(size=shape)  # torch parses a shape faster by keyword
+    winner = x.new_empty(size=shape, dtype=torch.int32) if record else None
     launch(_native.reduce, op, adjacency, x, weight, lookup, how, out, winner)
     return out, winner
 
@@ -36,7 +36,7 @@ def spmm_backward(
     op: str, adjacency: Adjacency, x: Tensor, weight: Tensor | None, winner: Tensor | None, how: int
 ) -> Tensor:
     """`out[column] = sum(weight[edge] * share(x[row]))`, sharing as the gradient of `how` does."""
-    out = x.new_empty((adjacency.num_columns, *x.shape[1:]))
+    out = x.new_empty(size=(adjacency.num_columns, *x.shape[1:]))
     launch(_native.spmm_backward, op, adjacency, x, weight, winner, how, out)
     return out
 
@@ -53,7 +53,7 @@ def sddmm(
 ) -> Tensor:
     """`out[edge] = <share(query[row]), key[column]>`, in the accumulator's dtype."""
     shape = (adjacency.num_edges, query.shape[1]) if per_head else (adjacency.num_edges,)
-    out = query.new_empty(shape, dtype=accumulator(query.dtype))
+    out = query.new_empty(size=shape, dtype=accumulator(query.dtype))
     launch(_native.sddmm, op, adjacency, query, key, winner, how, out)
     return out
 
@@ -63,7 +63,7 @@ def gather(
     op: str, adjacency: Adjacency, x: Tensor, winner: Tensor | None, lookup: int, how: int
 ) -> Tensor:
     """`out[edge] = share(x[row])`, or `x[column]`."""
-    out = x.new_empty((adjacency.num_edges, *x.shape[1:]))
+    out = x.new_empty(size=(adjacency.num_edges, *x.shape[1:]))
     launch(_native.gather, op, adjacency, x, winner, lookup, how, out)
     return out
 
@@ -71,7 +71,7 @@ def gather(
 @define("out", columnwise=["x"])
 def sum_to_columns(op: str, adjacency: Adjacency, x: Tensor) -> Tensor:
     """`out[column] = sum(x[edge])`."""
-    out = x.new_empty((adjacency.num_columns, *x.shape[1:]))
+    out = x.new_empty(size=(adjacency.num_columns, *x.shape[1:]))
     if adjacency.has_data:
         launch(_native.reduce, op, adjacency.transposed, x, None, EDGE, SUM, out, None)
     return out

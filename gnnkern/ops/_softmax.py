@@ -29,7 +29,7 @@ def segment_softmax(x: Tensor, ptr: Tensor) -> Tensor:
 
 @define("out", columnwise=["x"])
 def softmax(op: str, adjacency: Adjacency, x: Tensor) -> Tensor:
-    out = x.new_empty(x.shape)
+    out = x.new_empty(size=x.shape)
     launch(_native.softmax, op, adjacency, x, out)
     return out
 
@@ -37,7 +37,7 @@ def softmax(op: str, adjacency: Adjacency, x: Tensor) -> Tensor:
 @define("out", columnwise=["weights", "grad"])
 def softmax_backward(op: str, adjacency: Adjacency, weights: Tensor, grad: Tensor) -> Tensor:
     """`weights * (grad - sum(weights * grad))`, the sum being over the edge's row."""
-    out = weights.new_empty(weights.shape)
+    out = weights.new_empty(size=weights.shape)
     launch(_native.softmax_backward, op, adjacency, weights, grad, out)
     return out
 
