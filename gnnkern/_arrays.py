@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
 import torch
@@ -59,7 +59,7 @@ def takes_arrays(function: Callable[_Parameters, _Result]) -> TakesArrays[_Param
 
     # torch.compile limits its compilations per code object, so the ops must not share one.
     run.__code__ = run.__code__.replace(co_name=function.__name__)
-    return functools.wraps(function)(run)
+    return cast("TakesArrays[_Parameters, _Result]", functools.wraps(function)(run))
 
 
 def is_array(value: Any) -> bool:
