@@ -206,6 +206,17 @@ static void test_batch_outlives_its_parent(void) {
   gnnkern_graph_free(batch, NULL);
 }
 
+static void test_no_edges(void) {
+  gnnkern_graph* empty;
+  double sums[2] = {7, 7}, grad[1] = {7};
+  OK(gnnkern_graph_from_edges(NULL, IDS(NULL, 0), IDS(NULL, 0), 1, 2, &empty));
+  OK(gnnkern_spmm(NULL, empty, GNNKERN_SUM, REAL(x, 1, 1), REAL(NULL, 0, 1), REAL(sums, 2, 1),
+                  NULL));
+  OK(gnnkern_gather_backward(NULL, empty, GNNKERN_SRC, REAL(NULL, 0, 1), REAL(grad, 1, 1)));
+  EXPECT(sums[0] == 0 && sums[1] == 0 && grad[0] == 0);
+  gnnkern_graph_free(empty, NULL);
+}
+
 static void randomise(double* values, int count) {
   for (int i = 0; i < count; ++i) values[i] = 2.0 * rand() / RAND_MAX - 1;
 }
@@ -219,6 +230,7 @@ int main(void) {
   test_edge_ops();
   test_attention();
   test_segments();
+  test_no_edges();
   test_batch_outlives_its_parent();
   gnnkern_graph_free(graph, NULL);
   return 0;
