@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(gnnkern VERSION 0.1.0 LANGUAGES CXX)
 
 option(GNNKERN_WERROR "Treat compiler warnings as errors" OFF)
-option(GNNKERN_PYTHON "Build the Python module too" ${SKBUILD})
+option(GNNKERN_PYTHON "Build the Python module too" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

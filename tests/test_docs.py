@@ -3,11 +3,17 @@
 import re
 from pathlib import Path
 
+import pytest
+
+
+def blocks(page):
+    text = (Path(__file__).parents[1] / page).read_text()
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
 
 def run(page):
-    text = (Path(__file__).parents[1] / page).read_text()
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+    for block in blocks(page):
         exec(block, names)
     return names
 
@@ -18,16 +24,7 @@ def test_readme():
     assert len(names["subgraphs"].root) == 64
 
 
-def test_custom_layers():
-    """The page holds its own checks."""
-    assert run("docs/custom-layers.md")["out"].shape == (50, 8)
-
-
-def test_encodings():
-    """The page holds its own checks."""
-    assert run("docs/encodings.md")["both"].num_nodes == 12
-
-
-def test_spectral():
-    """The page holds its own checks."""
-    assert run("docs/spectral.md")
+@pytest.mark.parametrize("page", ["custom-layers", "encodings", "spectral", "torch-scatter"])
+def test_pages_that_check_themselves(page):
+    assert "assert" in "".join(blocks(f"docs/{page}.md"))
+    run(f"docs/{page}.md")

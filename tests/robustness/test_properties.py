@@ -1,5 +1,6 @@
 """Arguments spoiled at random, and the structure's bits at each thread count."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -18,7 +19,7 @@ SPOILERS = {
     "complex": lambda x: x.cfloat(),
     "sparse": lambda x: x.to_sparse(),
     "list": lambda x: x.tolist(),
-    "array": lambda x: x.numpy(),
+    "masked array": lambda x: np.ma.masked_array(x.numpy()),
 }
 small_integers = st.lists(st.integers(-1, 5), max_size=6)
 
