@@ -52,6 +52,7 @@ CASES = [
     *cases([pyg.GCNConv], "weight", add_self_loops=False),
     *cases([pyg.GCNConv], "weight", cached=True, **REVERSED),
     *cases([pyg.SAGEConv], project=True, normalize=True, root_weight=False),
+    *cases([gin], eps=0.25),
     *cases([gin], eps=0.3, train_eps=True),
     *cases(ATTENTIONS, "", WEIGHTS, heads=3, concat=False, bias=False),
     *cases(ATTENTIONS, "", WEIGHTS, heads=2, **REVERSED),

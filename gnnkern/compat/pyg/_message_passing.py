@@ -86,7 +86,7 @@ class Layer(Accelerated):
 
     def _graph(self, x: Features, edge_index: Tensor, size: Size = None) -> Graph:
         x_src, x_dst = (x, x) if isinstance(x, Tensor) else x
-        if type(edge_index) is EdgeIndex and x_dst is not None:
+        if isinstance(edge_index, EdgeIndex) and x_dst is not None:
             edge_index = edge_index.as_tensor()
         if type(edge_index) is not Tensor or edge_index.layout != torch.strided:
             kind = edge_index.layout if type(edge_index) is Tensor else type(edge_index).__name__
