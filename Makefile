@@ -7,7 +7,7 @@ DEFINES ?=
 CALLER_PATH := $(PATH)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
-NATIVE_SOURCES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+NATIVE_SOURCES := $(shell find csrc tests -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: run install gpu-check test test-cpu test-emulated test-sanitized test-arm
 .PHONY: test-torch-range lint format clean
@@ -35,7 +35,8 @@ test-emulated: $(VENV)/test.stamp
 	cmake -S tests/emulator -B build/emulator -G Ninja -DPython_EXECUTABLE=$(abspath $(PY)) \
 		-Dpybind11_DIR=$$($(PY) -m pybind11 --cmakedir) $(addprefix -D,$(DEFINES))
 	cmake --build build/emulator
-	tests/emulator/run build/emulator -q -n 2 tests/emulator tests/graph tests/extract tests/ops
+	tests/emulator/run build/emulator -q -n 2 tests/emulator tests/graph tests/extract tests/ops \
+		tests/capi
 
 # The CPU sources under AddressSanitizer and UBSan, at AVX-512's width. See docs/testing.md.
 test-sanitized: build/sanitized/build.ninja
