@@ -2,9 +2,11 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
-# The encodings' traversals run on the CPU alone, and only Python calls them.
+# The encodings' traversals and the schedule of custom kernels run on the CPU alone, and only Python
+# calls them.
 file(GLOB encoding_sources CONFIGURE_DEPENDS csrc/encodings/*.cpp)
-add_library(gnnkern_encodings OBJECT ${encoding_sources} csrc/cpu/memory.cpp csrc/cpu/parallel.cpp)
+add_library(gnnkern_encodings OBJECT ${encoding_sources} csrc/cpu/memory.cpp csrc/cpu/parallel.cpp
+  csrc/cpu/schedule.cpp)
 target_link_libraries(gnnkern_encodings PUBLIC OpenMP::OpenMP_CXX)
 
 file(GLOB_RECURSE python_sources CONFIGURE_DEPENDS csrc/python/*.cpp)

@@ -9,5 +9,6 @@ void bind_graph(py::module_& module);
 void bind_ops(py::module_& module);
 void bind_extract(py::module_& module);
 void bind_encodings(py::module_& module);
+void bind_custom(py::module_& module);
 
 }  // namespace gk::python

@@ -37,6 +37,7 @@ PYBIND11_MODULE(_native, module) {
   bind_ops(module);
   bind_extract(module);
   bind_encodings(module);
+  bind_custom(module);
 }
 
 }  // namespace gk::python
