@@ -155,7 +155,7 @@ class GraphTransformer(nn.Module):
         return bias + spmm(by_step, steps.view(-1, self.heads))
 
 
-@torch.compiler.disable
+@torch._disable_dynamo  # the public decorator would import the compiler with this module
 def _lookups(graph: Graph, limit: int, edges: bool, heads: int) -> tuple[Graph, Graph | None]:
     """Bipartite graphs into the pairs: from their distances, and from the steps of their paths."""
     pairs = count_pairs(graph)
