@@ -1,6 +1,6 @@
 """Fast, exact and repeatable kernels for graph neural networks."""
 
-from gnnkern import _native, compat, encodings, extract, nn, reference
+from gnnkern import _native, compat, custom, encodings, extract, nn, reference
 from gnnkern._runtime import info
 from gnnkern.graph import Graph
 from gnnkern.ops._aggregate import (
@@ -23,6 +23,7 @@ __version__: str = _native.VERSION
 __all__ = [
     "Graph",
     "compat",
+    "custom",
     "dot_attention",
     "edge_reduce",
     "edge_softmax",

@@ -24,7 +24,9 @@ def test_readme():
     assert len(names["subgraphs"].root) == 64
 
 
-@pytest.mark.parametrize("page", ["custom-layers", "encodings", "pyg", "spectral", "torch-scatter"])
+@pytest.mark.parametrize(
+    "page", ["custom-layers", "custom-messages", "encodings", "pyg", "spectral", "torch-scatter"]
+)
 def test_pages_that_check_themselves(page):
     assert "assert" in "".join(blocks(f"docs/{page}.md"))
     run(f"docs/{page}.md")

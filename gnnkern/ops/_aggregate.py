@@ -110,8 +110,12 @@ def _segment_reduce(op: str, x: Tensor, ptr: Tensor, reduce: str) -> Tensor:
 def _reduce(
     op: str, adjacency: Adjacency, x: Tensor, weight: Tensor | None, lookup: int, reduce: str
 ) -> Tensor:
-    if not isinstance(reduce, str) or reduce not in _REDUCTIONS:
-        raise ValueError(f"{op}: expected reduce to be one of {list(_REDUCTIONS)}, got {reduce!r}")
-    how = _REDUCTIONS[reduce]
+    how = check_reduce(op, reduce)
     record = how >= MAX and is_recorded(x, weight)
     return _linear.reduce(op, adjacency, x, weight, lookup, how, record)[0]
+
+
+def check_reduce(op: str, reduce: str) -> int:
+    if not isinstance(reduce, str) or reduce not in _REDUCTIONS:
+        raise ValueError(f"{op}: expected reduce to be one of {list(_REDUCTIONS)}, got {reduce!r}")
+    return _REDUCTIONS[reduce]
