@@ -10,7 +10,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import torch
@@ -27,10 +27,21 @@ from gnnkern.custom._lanes import F64, I32, I64, Lanes, call_llvm, select
 from gnnkern.graph._adjacency import Adjacency
 
 _VECTOR_BYTES = 64  # LLVM splits these where registers are shorter
+# Vectors computed side by side. One `exp` at a time would mostly wait on its own latency.
+_GROUPS = (4, 2, 1)
 _PREFETCH_EDGES = 8
 _WINNERS = Array("row", torch.int32, narrow=False)
 
 _Position = dict[str, ir.Value]  # an edge's index at each place
+
+
+class _Span(NamedTuple):
+    """`lanes` columns from `start`. Only a row's last span has fewer that are `active`."""
+
+    start: ir.Value
+    lanes: int
+    active: ir.Value
+    mask: Lanes | None = None
 
 
 def launch(
@@ -118,7 +129,7 @@ class _Writer:
             for plane in range(len(self.reduced)):
                 self.zero.store(self._plane(state, plane, start))
             if self.has_winners:
-                self._splat(I32(-1)).store(self._plane(state, 1, start))
+                self._splat(I32(-1)).store(self._winners(state, start))
         last = builder.sub(self.edges, I64(1))
         with cgutils.for_range_slice(builder, begin, end, I64(1)) as (slot, _):
             ahead = call_llvm(
@@ -130,26 +141,23 @@ class _Writer:
         builder = self.builder
         edge = self._splat(builder.trunc(here["edge"], I32))
 
-        def read(array: Array, base: ir.Value, start: ir.Value, mask: Lanes | None) -> Lanes:
+        def read(array: Array, base: ir.Value, span: _Span) -> Lanes:
             if array.place != "row":
-                coming = self._element(array, base, ahead[array.place], start)
-                hints = I32(0), I32(3), I32(1)  # to be read, into every level, of the data cache
-                coming = builder.bitcast(coming, cgutils.voidptr_t)
-                call_llvm(builder, "prefetch.p0", ir.VoidType(), coming, *hints)
-            pointer = self._element(array, base, here[array.place], start)
+                self._prefetch(array, base, ahead[array.place], span)
+            pointer = self._element(array, base, here[array.place], span.start)
             if array.narrow:
                 stored = self._splat(builder.load(pointer))
             else:
-                stored = self._load(pointer, STORAGE[array.dtype], mask)
+                stored = self._load(pointer, STORAGE[array.dtype], span.lanes, span.mask)
             if array.dtype == torch.int32:
-                return stored == edge
+                return stored == edge.spread(span.lanes)
             return widen(stored, array.dtype, self.compute)
 
         # What does not depend on the column is computed once for the edge.
         uniform = dict(self.constants)
         for name, (array, base) in self.operands.items():
             if array.narrow:
-                uniform[name] = read(array, base, I64(0), None)
+                uniform[name] = read(array, base, _Span(I64(0), self.lanes, I64(1)))
         self._evaluate(uniform, None)
         totals = {
             i: cgutils.alloca_once_value(builder, self.zero.value)
@@ -157,21 +165,22 @@ class _Writer:
             if array.place == "edge" and array.narrow
         }
 
-        def fold_vector(start: ir.Value, active: ir.Value, mask: Lanes | None) -> None:
-            values = dict(uniform)
+        def fold_span(span: _Span) -> None:
+            values = {name: value.spread(span.lanes) for name, value in uniform.items()}
             for name, (array, base) in self.operands.items():
                 if not array.narrow:
-                    values[name] = read(array, base, start, mask)
-            self._evaluate(values, active)
-            self._combine(state, start, [values[name] for _, _, name in self.reduced], edge)
+                    values[name] = read(array, base, span)
+            self._evaluate(values, span.active)
+            results = [values[name] for _, _, name in self.reduced]
+            self._combine(state, span.start, results, edge.spread(span.lanes))
             for i, (array, base, name) in enumerate(self.outputs):
                 if i in totals:
-                    self._add(totals[i], values[name], mask)
+                    self._add_up(totals[i], values[name], span.mask)
                 elif array.place == "edge":
-                    pointer = self._element(array, base, here["edge"], start)
-                    rounded(values[name], array.dtype).store(pointer, mask)
+                    pointer = self._element(array, base, here["edge"], span.start)
+                    rounded(values[name], array.dtype).store(pointer, span.mask)
 
-        self._for_each_vector(fold_vector)
+        self._for_each_span(fold_span, _GROUPS)
         for i, total in totals.items():
             array, base, _ = self.outputs[i]
             self._write_narrow(array, base, here["edge"], self._load(total, self.compute).total())
@@ -181,7 +190,7 @@ class _Writer:
         with cgutils.for_range_slice(self.builder, I64(0), self.padded, step) as (start, _):
             planes = (self._plane(later, plane, start) for plane in range(len(self.reduced)))
             values = [self._load(pointer, self.compute) for pointer in planes]
-            edge = self._load(self._plane(later, 1, start), I32) if self.has_winners else None
+            edge = self._load(self._winners(later, start), I32) if self.has_winners else None
             self._combine(state, start, values, edge)
 
     def finish(self, state: ir.Value, row: ir.Value, degree: ir.Value) -> None:
@@ -193,20 +202,21 @@ class _Writer:
             if array.narrow
         }
 
-        def finish_vector(start: ir.Value, active: ir.Value, mask: Lanes | None) -> None:
+        def finish_span(span: _Span) -> None:
+            start, mask = span.start, span.mask
             for plane, (array, base, _) in enumerate(self.reduced):
                 value = self._load(self._plane(state, plane, start), self.compute)
                 if self.kernel.reduce == "mean":
                     value = value / divisor
                 if array.narrow:
-                    self._add(totals[plane], value, mask)
+                    self._add_up(totals[plane], value, mask)
                 else:
                     rounded(value, array.dtype).store(self._element(array, base, row, start), mask)
             if self.has_winners:
-                winners = self._load(self._plane(state, 1, start), I32)
+                winners = self._load(self._winners(state, start), I32)
                 winners.store(self._element(_WINNERS, self.winner, row, start), mask)
 
-        self._for_each_vector(finish_vector)
+        self._for_each_span(finish_span, (1,))
         for plane, total in totals.items():
             array, base, _ = self.reduced[plane]
             self._write_narrow(array, base, row, self._load(total, self.compute).total())
@@ -225,27 +235,42 @@ class _Writer:
         """Reduces a vector of later values, from `edge`, into the state."""
         if not self.has_winners:
             for plane, value in enumerate(values):
-                self._add(self._plane(state, plane, start), value, None)
+                pointer = self._plane(state, plane, start)
+                (self._load(pointer, self.compute, value.count) + value).store(pointer)
             return
         assert edge is not None
         (value,) = values
-        at_best, at_winner = self._plane(state, 0, start), self._plane(state, 1, start)
-        best, winner = self._load(at_best, self.compute), self._load(at_winner, I32)
+        at_best, at_winner = self._plane(state, 0, start), self._winners(state, start)
+        best = self._load(at_best, self.compute, value.count)
+        winner = self._load(at_winner, I32, value.count)
         better = value > best if self.kernel.reduce == "max" else value < best
         wins = better | ((value != value) & (best == best)) | (winner == -1)
         select(wins, value, best).store(at_best)
         select(wins, edge, winner).store(at_winner)
 
-    def _for_each_vector(self, body: Callable[[ir.Value, ir.Value, Lanes | None], None]) -> None:
-        """Emits `body(first column, number of columns, mask)` for whole vectors, then the rest."""
-        builder = self.builder
-        whole = builder.and_(self.width, I64(-self.lanes))
-        with cgutils.for_range_slice(builder, I64(0), whole, I64(self.lanes)) as (start, _):
-            body(start, I64(self.lanes), None)
-        rest = builder.sub(self.width, whole)
+    def _for_each_span(self, body: Callable[[_Span], None], groups: Sequence[int]) -> None:
+        """Emits `body` for each size of group that fits the width, then for a masked rest."""
+        builder, done = self.builder, I64(0)
+        for lanes in (group * self.lanes for group in groups):
+            end = builder.and_(self.width, I64(-lanes))
+            with cgutils.for_range_slice(builder, done, end, I64(lanes)) as (start, _):
+                body(_Span(start, lanes, I64(lanes)))
+            done = end
+        rest = builder.sub(self.width, done)
         with builder.if_then(builder.icmp_signed(">", rest, I64(0))):
-            lanes = Lanes(builder, ir.VectorType(I32, self.lanes)(list(range(self.lanes))))
-            body(whole, rest, lanes < self._splat(builder.trunc(rest, I32)))
+            index = Lanes(builder, ir.VectorType(I32, self.lanes)(list(range(self.lanes))))
+            body(_Span(done, self.lanes, rest, index < self._splat(builder.trunc(rest, I32))))
+
+    def _prefetch(self, array: Array, base: ir.Value, index: ir.Value, span: _Span) -> None:
+        builder = self.builder
+        offsets = [I64(i) for i in range(0, span.lanes, _VECTOR_BYTES // array.dtype.itemsize)]
+        if span.mask is not None:  # such rows straddle cache lines
+            offsets.append(builder.sub(span.active, I64(1)))
+        hints = I32(0), I32(3), I32(1)  # to be read, into every level, of the data cache
+        for offset in offsets:
+            pointer = self._element(array, base, index, builder.add(span.start, offset))
+            pointer = builder.bitcast(pointer, cgutils.voidptr_t)
+            call_llvm(builder, "prefetch.p0", ir.VoidType(), pointer, *hints)
 
     def _locate(self, row: ir.Value, slot: ir.Value) -> _Position:
         builder = self.builder
@@ -269,15 +294,23 @@ class _Writer:
         index = self.builder.add(self.builder.mul(self.padded, I64(plane)), start)
         return self._pointer(state, self.compute, index)
 
+    def _winners(self, state: ir.Value, start: ir.Value) -> ir.Value:
+        return self._pointer(self.builder.ptrtoint(self._plane(state, 1, I64(0)), I64), I32, start)
+
     def _splat(self, scalar: ir.Value) -> Lanes:
         return Lanes.splat(self.builder, scalar, self.lanes)
 
-    def _load(self, pointer: ir.Value, element: ir.Type, mask: Lanes | None = None) -> Lanes:
-        return Lanes.load(self.builder, pointer, ir.VectorType(element, self.lanes), mask)
+    def _load(
+        self, pointer: ir.Value, element: ir.Type, lanes: int = 0, mask: Lanes | None = None
+    ) -> Lanes:
+        return Lanes.load(self.builder, pointer, ir.VectorType(element, lanes or self.lanes), mask)
 
-    def _add(self, total: ir.Value, value: Lanes, mask: Lanes | None) -> None:
+    def _add_up(self, total: ir.Value, value: Lanes, mask: Lanes | None) -> None:
+        """Adds each vector of a span to the one at `total`."""
         value = value if mask is None else select(mask, value, self.zero)
-        (self._load(total, self.compute) + value).store(total)
+        starts = range(0, value.count, self.lanes)
+        vectors = (value.permuted(list(range(start, start + self.lanes))) for start in starts)
+        sum(vectors, self._load(total, self.compute)).store(total)
 
     def _write_narrow(self, array: Array, base: ir.Value, index: ir.Value, value: Lanes) -> None:
         pointer = self._element(array, base, index, I64(0))

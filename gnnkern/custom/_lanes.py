@@ -65,7 +65,7 @@ class Lanes:
     @staticmethod
     def splat(builder: ir.IRBuilder, scalar: ir.Value, count: int) -> Lanes:
         first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, I32(0))
-        return Lanes(builder, first).permuted([0] * count)
+        return Lanes(builder, first).spread(count)
 
     def wrap(self, value: ir.Value) -> Lanes:
         return Lanes(self.builder, value)
@@ -91,6 +91,10 @@ class Lanes:
     def permuted(self, order: list[int]) -> Lanes:
         indices = ir.VectorType(I32, len(order))(order)
         return self.wrap(self.builder.shuffle_vector(self.value, self.value, indices))
+
+    def spread(self, count: int) -> Lanes:
+        """The first lane, `count` times."""
+        return self.permuted([0] * count)
 
     def total(self) -> Lanes:
         """The sum, in every lane."""

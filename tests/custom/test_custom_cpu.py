@@ -106,7 +106,7 @@ def mixed(dtype, reduce):
     )
 
 
-@pytest.mark.parametrize("width", [1, 8, 47])
+@pytest.mark.parametrize("width", [1, 8, 63])
 def test_every_kind_of_output(width):
     adjacency, row, column, generator = graph_with_hubs()
     shapes = (adjacency.num_rows, width), (300, width), (len(row), 1)
@@ -121,11 +121,11 @@ def test_every_kind_of_output(width):
 @pytest.mark.parametrize(("reduce", "dtype"), [("max", F32), ("min", F64)])
 def test_the_first_extreme_wins(reduce, dtype):
     adjacency, row, _, generator = graph_with_hubs()
-    x = torch.randint(-900, 900, (len(row), 19), generator=generator).to(dtype)
+    x = torch.randint(-900, 900, (len(row), 119), generator=generator).to(dtype)
     x[:, 0], x[:, 1], x[::700, 2] = math.inf, -math.inf, math.nan
     operand, output = Array("edge", dtype, False), Array("row", dtype, False)
     kernel = Kernel(dtype, (operand,), 0, (), ("x0",), (output,), reduce)
-    out, winner = run(kernel, adjacency, 19, [x])
+    out, winner = run(kernel, adjacency, 119, [x])
     for node in range(adjacency.num_rows):
         (edges,) = torch.where(row == node)
         if len(edges):
