@@ -88,7 +88,7 @@ def _compile(kernel: Kernel) -> tuple[Any, ...]:
     def compiled(function: Any) -> Any:
         return numba.cfunc(numba.void(*[numba.int64] * function.__code__.co_argcount))(function)
 
-    fold, merge, finish = map(writing, (_Writer.fold, _Writer.merge, _Writer.finish))
+    fold, merge, finish = writing(_Writer.fold), writing(_Writer.merge), writing(_Writer.finish)
     return (
         compiled(lambda frame, state, row, begin, end: fold((frame, state, row, begin, end))),
         compiled(lambda frame, state, later: merge((frame, state, later))),
