@@ -7,7 +7,7 @@ DEFINES ?=
 CALLER_PATH := $(PATH)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
-NATIVE_SOURCES := $(shell find csrc tests -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+NATIVE_SOURCES := $(shell find csrc gnnkern/custom tests -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: run install gpu-check test test-cpu test-emulated test-sanitized test-arm
 .PHONY: test-torch-range lint format clean
