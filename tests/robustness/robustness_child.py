@@ -98,6 +98,7 @@ def still_works():
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start deaf
     torch.set_num_threads(2)
     assert still_works()  # starts the threads
