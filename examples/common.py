@@ -41,14 +41,20 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def load(path: Path, required: tuple[str, ...]) -> Dataset:
+def read(path: Path, required: tuple[str, ...]) -> Dataset:
     try:
         with np.load(path, allow_pickle=False) as arrays:
             data = {name: torch.from_numpy(array) for name, array in arrays.items()}
     except (OSError, ValueError) as error:
         raise SystemExit(f"cannot read {path}: {error}") from None
-    if missing := [name for name in ("edge_index", "num_nodes", *required) if name not in data]:
+    if missing := [name for name in required if name not in data]:
         raise SystemExit(f"{path} lacks the arrays {', '.join(missing)}")
+    return data
+
+
+def load(path: Path, required: tuple[str, ...]) -> Dataset:
+    """Reads a dataset whose targets are classes."""
+    data = read(path, ("edge_index", "num_nodes", *required))
     if data["y"].is_floating_point():
         raise SystemExit(f"{path} has {data['y'].dtype} targets, but classes are needed")
     return data

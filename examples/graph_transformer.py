@@ -3,13 +3,11 @@
 import argparse
 import math
 import statistics
-from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from common import Dataset, fit, make_parser, positive
+from common import Dataset, fit, make_parser, positive, read
 from torch import Tensor, nn
 
 import gnnkern as gk
@@ -61,14 +59,6 @@ def generate_molecules(count: int = 320, size: int = 8) -> Dataset:
     }
 
 
-def load_molecules(path: Path) -> Dataset:
-    try:
-        with np.load(path, allow_pickle=False) as arrays:
-            return {name: torch.from_numpy(arrays[name]) for name in {*arrays, *ARRAYS}}
-    except (OSError, ValueError, KeyError) as error:
-        raise SystemExit(f"cannot read {path}: {error}") from None
-
-
 def select(data: Batch, ids: Tensor, device: torch.device) -> Batch:
     """Some of the molecules, as a batch of their own."""
     first, size = data.graph.ptr[ids], data.graph.ptr.diff()[ids]
@@ -117,7 +107,7 @@ def main() -> None:
     parser.add_argument("--folds", type=positive, default=1, help="how many folds to test on")
     args = parser.parse_args()
     torch.manual_seed(0)
-    arrays = generate_molecules() if args.dataset is None else load_molecules(args.dataset)
+    arrays = generate_molecules() if args.dataset is None else read(args.dataset, ARRAYS)
     graph = gk.Graph.from_edge_index(arrays["edge_index"], ptr=arrays["graph_ptr"])
     _, position, _ = gk.encodings.laplacian(graph, EIGENVECTORS)
     x, bonds, y = (arrays[name].float() for name in ("x", "edge_attr", "y"))

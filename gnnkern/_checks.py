@@ -2,11 +2,13 @@
 
 import operator
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
+INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1
 FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
@@ -71,6 +73,31 @@ def count(op: str, name: str, value: Any, low: int, high: int) -> int:
     if not low <= number <= high:
         raise ValueError(f"{op}: expected {name} from {low} to {high}, got {number}")
     return number
+
+
+def positive(op: str, name: str, value: Any) -> int:
+    """Requires a width, a depth or a number of nodes."""
+    return count(op, name, value, 1, INT32_MAX)
+
+
+def real(op: str, name: str, value: Any) -> float:
+    if not isinstance(value, (float, Real)):  # `float` first: the abstract class is slow
+        raise TypeError(f"{op}: expected {name} to be a number, got {value!r}")
+    return float(value)
+
+
+def probability(op: str, name: str, value: Any) -> float:
+    chance = real(op, name, value)
+    if not 0 <= chance <= 1:
+        raise ValueError(f"{op}: expected {name} from 0 to 1, got {value}")
+    return chance
+
+
+def seed(op: str, value: Any) -> int:
+    """Requires a 64-bit seed. None stands for a draw from torch's CPU generator."""
+    if value is None:
+        return int(torch.randint(INT64_MAX, (), device="cpu"))
+    return count(op, "seed", value, 0, 2**64 - 1)
 
 
 def offsets(op: str, name: str, value: Any, total: int, device: torch.device) -> Tensor:

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+__all__: list[str] = []  # a star import would need PyG
 _ROUTES = ("pyg", "torch_scatter")
 
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from gnnkern import _checks, _native
 from gnnkern._runtime import untransformed, where
 from gnnkern.encodings._requirements import fits, on_cpu
-from gnnkern.extract._extractors import _seed
 from gnnkern.graph import Graph
 
 
@@ -42,14 +41,14 @@ def anchor_sets(graph: Graph, copies: int = 1, *, seed: int | None = None) -> Te
     member's `copies * L * L` are empty. The draws follow `seed`, or else `torch.manual_seed`, and
     do not depend on the other members.
     """
-    op = "anchor_sets"
+    op = "encodings.anchor_sets"
     ptr = on_cpu(op, graph).ptr
-    copies = _checks.count(op, "copies", copies, 1, _native.MAX_NODES)
+    copies = _checks.positive(op, "copies", copies)
     levels = (ptr.diff().double().frexp().exponent.long() - 1).clamp(min=1)
     num_nodes, num_sets = graph.num_nodes, copies * max(levels.tolist(), default=0) ** 2
     fits(op, f"{num_sets:,} sets of {num_nodes:,} nodes", num_nodes * num_sets)
     sets = ptr.new_zeros(num_nodes, num_sets, dtype=torch.uint8)
-    _native.anchor_sets(where(op, ptr), ptr, levels, copies, _seed(op, seed), sets)
+    _native.anchor_sets(where(op, ptr), ptr, levels, copies, _checks.seed(op, seed), sets)
     return sets.view(torch.bool).to(graph.device)
 
 
@@ -59,7 +58,7 @@ def anchor_distances(graph: Graph, sets: Tensor) -> Anchors:
 
     A column holds one set for each member. Paths run along the edges, from node to anchor.
     """
-    op = "anchor_distances"
+    op = "encodings.anchor_distances"
     host = on_cpu(op, graph)
     _checks.tensor(op, "sets", sets, [torch.bool], graph.device)
     _checks.shape(op, "sets", sets, (graph.num_nodes, "sets"))

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from gnnkern import _checks, _native
+from gnnkern import _checks
 from gnnkern._runtime import untransformed
 from gnnkern.encodings._anchors import search
 from gnnkern.encodings._requirements import fits, on_cpu
 from gnnkern.graph import Graph
 from gnnkern.ops._aggregate import spmm
 
-_OP = "distance_encoding"
+_OP = "encodings.distance_encoding"
 
 
 @untransformed
@@ -26,7 +26,7 @@ def distance_encoding(graph: Graph, targets: Tensor, walk_length: int) -> tuple[
     """
     host = on_cpu(_OP, graph)
     _check_targets(graph, targets)
-    walk_length = _checks.count(_OP, "walk_length", walk_length, 0, _native.MAX_NODES)
+    walk_length = _checks.count(_OP, "walk_length", walk_length, 0, _checks.INT32_MAX)
     columns = (targets if targets.dim() == 2 else targets[:, None]).long()
     num_nodes, width = graph.num_nodes, columns.shape[1]
     what = f"{walk_length:,} steps for {num_nodes:,} nodes"

@@ -5,16 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gnnkern import _checks, _native
 from gnnkern._runtime import untransformed, where
 from gnnkern.encodings._requirements import fits, on_cpu
 from gnnkern.graph import Graph
+from gnnkern.graph._batch import offsets_of
 
-_OP = "shortest_paths"
-_INT32_MAX = 2**31 - 1
+_OP = "encodings.shortest_paths"
 # From this many pairs, counting their paths' edges takes too long for a quick refusal.
 _MANY_PAIRS, _SAMPLES = 2**24, 128
 
@@ -47,18 +46,18 @@ def shortest_paths(
     distances are found.
     """
     host = on_cpu(_OP, graph)
-    limit = _INT32_MAX if max_length is None else max_length
-    limit = _checks.count(_OP, "max_length", limit, 0, _INT32_MAX)
-    pair_ptr = _offsets(host.ptr.diff().square())
+    limit = _checks.INT32_MAX if max_length is None else max_length
+    limit = _checks.count(_OP, "max_length", limit, 0, _checks.INT32_MAX)
+    pair_ptr = offsets_of(host.ptr.diff().square())
     pairs = int(pair_ptr[-1])
     fits(_OP, f"{pairs:,} pairs", (12 if edges else 4) * pairs)
 
     step_ptr = path_ptr = edge_id = None
     if edges:
-        _checks.count(_OP, "the number of edges", host.num_edges, 0, _INT32_MAX)
+        _checks.count(_OP, "the number of edges", host.num_edges, 0, _checks.INT32_MAX)
         if pairs >= _MANY_PAIRS:
             _paths_fit(pairs, _estimate_steps(host, limit, pair_ptr), "about ")
-        step_ptr = _offsets(_count_steps(host, limit, torch.arange(host.num_nodes, device="cpu")))
+        step_ptr = offsets_of(_count_steps(host, limit, torch.arange(host.num_nodes, device="cpu")))
         steps = int(step_ptr[-1])
         _paths_fit(pairs, steps)
         edge_id = pair_ptr.new_empty(steps, dtype=torch.int32)
@@ -70,10 +69,6 @@ def shortest_paths(
     )
     path_ptr, edge_id = (t if t is None else t.to(graph.device) for t in outputs[1:])
     return ShortestPaths(pair_ptr.to(graph.device), outputs[0].to(graph.device), path_ptr, edge_id)
-
-
-def _offsets(counts: Tensor) -> Tensor:
-    return F.pad(counts.cumsum(0), (1, 0))
 
 
 def _count_steps(graph: Graph, limit: int, destinations: Tensor) -> Tensor:

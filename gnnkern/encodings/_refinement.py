@@ -12,8 +12,6 @@ from gnnkern._runtime import untransformed, where
 from gnnkern.encodings._requirements import fits, on_cpu
 from gnnkern.graph._graph import Graph
 
-_MAX_ITERATIONS = 2**31 - 1
-
 
 @untransformed
 def wl_colors(graph: Graph, iterations: int | None = None, colors: Tensor | None = None) -> Tensor:
@@ -66,7 +64,7 @@ def wl_kernel(graph: Graph, iterations: int = 3, colors: Tensor | None = None) -
 
     op = "encodings.wl_kernel"
     host, start = _inputs(op, graph, colors)
-    iterations = _checks.count(op, "iterations", iterations, 0, _MAX_ITERATIONS)
+    iterations = _checks.count(op, "iterations", iterations, 0, _checks.INT32_MAX)
     ptr = host.ptr
     members = len(ptr) - 1
     # Per entry: the result, and a sparse product's value and index.
@@ -105,7 +103,7 @@ def _refine(
     if iterations is None:
         rounds = _native.UNTIL_STABLE
     else:
-        rounds = _checks.count(op, "iterations", iterations, 0, _MAX_ITERATIONS)
+        rounds = _checks.count(op, "iterations", iterations, 0, _checks.INT32_MAX)
     colors, digests = ptr.new_empty(graph.num_nodes), ptr.new_empty(len(ptr) - 1)
     _native.refine(where(op, ptr), graph._adjacency, ptr, start, rounds, colors, digests)
     return colors, digests

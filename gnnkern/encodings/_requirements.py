@@ -4,14 +4,13 @@ import os
 
 import torch
 
-from gnnkern.graph._graph import Graph, adjacency_of, derived
+from gnnkern.graph._graph import Graph, derived, num_nodes_of
 
 
 def on_cpu(op: str, graph: Graph) -> Graph:
     """Requires one set of nodes. Traversals run on the CPU, and their results are moved back."""
-    adjacency = adjacency_of(op, graph)
-    graph._square(op)
-    if not adjacency.has_data:
+    num_nodes_of(op, graph)
+    if not graph._adjacency.has_data:
         raise ValueError(f"{op}: expected a graph with data, got one on {graph.device}")
     return graph.to("cpu")
 

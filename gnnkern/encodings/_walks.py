@@ -8,7 +8,6 @@ from gnnkern._runtime import untransformed, where
 from gnnkern.encodings._requirements import fits, is_symmetric, on_cpu, undirected
 from gnnkern.graph._graph import Graph
 
-_LONGEST_WALK = 2**31 - 1
 _LONGEST_CYCLE = 256  # the depth of a native recursion
 
 
@@ -49,7 +48,7 @@ def cycle_counts(graph: Graph, max_length: int) -> Tensor:
 
 def _diagonals(op: str, graph: Graph, max_length: int, dtype: torch.dtype) -> Tensor:
     host = on_cpu(op, graph)
-    out = _zeros(op, host, _checks.count(op, "max_length", max_length, 1, _LONGEST_WALK), dtype)
+    out = _zeros(op, host, _checks.positive(op, "max_length", max_length), dtype)
     rows = host._adjacency
     _native.closed_walks(where(op, out), rows, rows if is_symmetric(host) else rows.transposed, out)
     return out.to(graph.device)

@@ -5,7 +5,6 @@ would select alone, and has no edge between them.
 """
 
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any
 
 import torch
@@ -13,12 +12,11 @@ from torch import Tensor
 
 from gnnkern import _checks, _native
 from gnnkern._arrays import takes_arrays
+from gnnkern._checks import INT64_MAX
 from gnnkern._runtime import untransformed, where
 from gnnkern.extract._subgraphs import Subgraphs
 from gnnkern.graph._adjacency import Adjacency
-from gnnkern.graph._graph import Graph, adjacency_of
-
-_INT64_MAX = 2**63 - 1
+from gnnkern.graph._graph import Graph, adjacency_of, derived
 
 
 @takes_arrays
@@ -38,17 +36,17 @@ def khop(
     the graph, its id and `seed`, which defaults to a draw from torch's CPU generator.
     """
     op = "extract.khop"
-    roots = _roots(op, graph, roots)
-    hops = _checks.count(op, "hops", hops, 0, _INT64_MAX)
+    roots = as_roots(op, graph, roots)
+    hops = _checks.count(op, "hops", hops, 0, INT64_MAX)
     if isinstance(fanout, Sequence) and len(fanout) != hops:
         raise ValueError(f"{op}: expected one fanout for each of {hops} hops, got {fanout!r}")
     given = fanout if isinstance(fanout, Sequence) else [fanout]
     fanouts = [
-        _INT64_MAX if size is None else _checks.count(op, "fanout", size, 0, _INT64_MAX)
+        INT64_MAX if size is None else _checks.count(op, "fanout", size, 0, INT64_MAX)
         for size in given
     ]
     samples = any(size is not None for size in given)
-    seed = _seed(op, seed) if samples or seed is not None else 0
+    seed = _checks.seed(op, seed) if samples or seed is not None else 0
     return _extract(op, _native.khop, graph, roots, hops, fanouts, seed)
 
 
@@ -73,15 +71,59 @@ def ppr(
     to its weight; the manual gives that case's error. Only the weights that are read are checked.
     """
     op = "extract.ppr"
-    roots = _roots(op, graph, roots)
-    k = _checks.count(op, "k", k, 1, _native.MAX_NODES)
-    alpha, eps = _real(op, "alpha", alpha), _real(op, "eps", eps)
-    threshold = _real(op, "threshold", threshold)
+    roots = as_roots(op, graph, roots)
+    k = _checks.positive(op, "k", k)
+    alpha, eps = _checks.real(op, "alpha", alpha), _checks.real(op, "eps", eps)
+    threshold = _checks.real(op, "threshold", threshold)
     if weight is not None:
         _checks.tensor(op, "weight", weight, (torch.float32, torch.float64), roots.device)
         _checks.shape(op, "weight", weight, (graph.num_edges,))
         weight = weight.detach()
     return _extract(op, _native.ppr, graph, roots, k, alpha, eps, threshold, weight)
+
+
+@takes_arrays
+@untransformed
+def katz(
+    graph: Graph, roots: Tensor, k: int = 200, *, beta: float | None = None, hops: int = 4
+) -> Subgraphs:
+    """The subgraph induced by each root and the `k - 1` others of highest Katz index.
+
+    A node's score sums `beta ** length` over its walks of 1 to `hops` edges to the root, exactly
+    up to rounding. `beta` defaults to 1 / (1 + the largest in-degree), at which the full series
+    converges on any graph. Ties and unreachable nodes are treated as in `ppr`. CPU only.
+    """
+    op = "extract.katz"
+    roots = as_roots(op, graph, roots)
+    k = _checks.positive(op, "k", k)
+    hops = _checks.count(op, "hops", hops, 0, INT64_MAX)
+    beta = 1 / (1 + _largest_in_degree(graph)) if beta is None else _checks.real(op, "beta", beta)
+    return _extract(op, _native.katz, graph, roots, k, beta, hops)
+
+
+@takes_arrays
+@untransformed
+def simrank(
+    graph: Graph,
+    roots: Tensor,
+    k: int = 200,
+    *,
+    decay: float = 0.6,
+    seed: int | None = None,
+    samples: int = 4096,
+) -> Subgraphs:
+    """The subgraph induced by each root and the `k - 1` others of highest estimated SimRank.
+
+    The error shrinks as `samples ** -0.5`, and a root's work grows with `samples`. Its scores
+    depend only on the graph, its id and `seed`, which defaults to a draw from torch's CPU
+    generator. Ties and unreachable nodes are treated as in `ppr`. CPU only.
+    """
+    op = "extract.simrank"
+    roots = as_roots(op, graph, roots)
+    k = _checks.positive(op, "k", k)
+    samples = _checks.count(op, "samples", samples, 1, INT64_MAX)
+    options = k, _checks.real(op, "decay", decay), samples, _checks.seed(op, seed)
+    return _extract(op, _native.simrank, graph, roots, graph._adjacency.transposed, *options)
 
 
 @takes_arrays
@@ -101,22 +143,19 @@ def induced(graph: Graph, nodes: Tensor, ptr: Tensor, *, pairs: bool = False) ->
     return _extract(op, _native.induced, graph, nodes, lists, pairs, pairs=pairs)
 
 
-def _roots(op: str, graph: Graph, roots: Tensor) -> Tensor:
+def as_roots(op: str, graph: Graph, roots: Any) -> Tensor:
+    """Requires `[M]` or `[M, 2]` integers. The kernels check the ids themselves."""
     _checks.integers(op, "roots", roots, adjacency_of(op, graph).device)
     _checks.shape(op, "roots", roots, ("M",), ("M", 2))
     return roots.long().contiguous()
 
 
-def _seed(op: str, seed: int | None) -> int:
-    if seed is None:
-        return int(torch.randint(_INT64_MAX, (), device="cpu"))
-    return _checks.count(op, "seed", seed, 0, 2**64 - 1)
-
-
-def _real(op: str, name: str, value: Any) -> float:
-    if not isinstance(value, Real):
-        raise TypeError(f"{op}: expected {name} to be a number, got {value!r}")
-    return float(value)
+@derived
+def _largest_in_degree(graph: Graph) -> int:
+    """In pieces: each worker on a large mapped graph would otherwise hold all the degrees."""
+    rowptr = graph._adjacency.rowptr
+    pieces = zip(rowptr[:-1].split(1 << 20), rowptr[1:].split(1 << 20), strict=True)
+    return max(int((end - begin).max()) if len(end) else 0 for begin, end in pieces)
 
 
 def _extract(

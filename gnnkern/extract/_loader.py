@@ -17,7 +17,6 @@ from gnnkern.extract._rows import Rows
 from gnnkern.graph import Graph
 
 _OP = "extract.Loader"
-_INT64_MAX = 2**63 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,14 +98,12 @@ class Loader(DataLoader[Batch]):
     ) -> None:
         roots = checked_roots(_OP, graph, roots)
         batches = _Batches(graph, roots, extractor, x, edge_attr, y)
-        batch_size = _checks.count(_OP, "batch_size", batch_size, 1, _INT64_MAX)
-        world_size = _checks.count(_OP, "world_size", world_size, 1, _INT64_MAX)
+        batch_size = _checks.count(_OP, "batch_size", batch_size, 1, _checks.INT64_MAX)
+        world_size = _checks.count(_OP, "world_size", world_size, 1, _checks.INT64_MAX)
         rank = _checks.count(_OP, "rank", rank, 0, world_size - 1)
-        if seed is None:
-            if world_size > 1:
-                raise ValueError(f"{_OP}: expected a seed that all ranks share, got None")
-            seed = int(torch.randint(_INT64_MAX, (), device="cpu"))
-        seed = _checks.count(_OP, "seed", seed, 0, 2**64 - 1)
+        if seed is None and world_size > 1:
+            raise ValueError(f"{_OP}: expected a seed that all ranks share, got None")
+        seed = _checks.seed(_OP, seed)
         if taken := sorted(options.keys() & {"sampler", "batch_sampler", "generator"}):
             raise TypeError(
                 f"{_OP}: expected shuffle, seed, rank and world_size to set the order, "
@@ -125,7 +122,7 @@ class Loader(DataLoader[Batch]):
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass number `epoch`, as when resuming. The first is 0."""
-        self._schedule.epoch = _checks.count(_OP, "epoch", epoch, 0, _INT64_MAX)
+        self._schedule.epoch = _checks.count(_OP, "epoch", epoch, 0, _checks.INT64_MAX)
 
     def __iter__(self) -> Any:
         # The schedule cannot count passes itself: with workers, torch iterates it twice for one.
@@ -164,7 +161,7 @@ class _Schedule:
 
     def _steps(self, epoch: int) -> Iterator[_Step]:
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[epoch]))
-        seed = int(rng.integers(_INT64_MAX))
+        seed = int(rng.integers(_checks.INT64_MAX))
         order = rng.permutation(self.num_roots) if self.shuffle else np.arange(self.num_roots)
         for start in range(0, len(self) * self.step_size, self.step_size):
             step = order[start : start + self.step_size]

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
 from gnnkern import _checks
-from gnnkern.extract._extractors import induced
+from gnnkern.extract._extractors import as_roots, induced
 from gnnkern.extract._subgraphs import Subgraphs
-from gnnkern.graph._graph import Graph, adjacency_of
+from gnnkern.graph import Graph
+from gnnkern.graph._batch import offsets_of
 
 Extractor = Callable[[Graph, Tensor], Subgraphs]
 
@@ -47,7 +47,7 @@ class Precomputed:
                 sizes.append(subgraphs.graph.ptr.diff())
                 bar.update(len(keys))
         self._nodes, self._scores = torch.cat(nodes), torch.cat(scores)
-        self._ptr = _offsets(torch.cat(sizes))
+        self._ptr = offsets_of(torch.cat(sizes))
 
     def __call__(self, graph: Graph, roots: Tensor) -> Subgraphs:
         op = "extract.Precomputed"
@@ -69,7 +69,7 @@ class Precomputed:
             )
         start = self._ptr[row]
         sizes = self._ptr[row + 1] - start
-        ptr = _offsets(sizes)
+        ptr = offsets_of(sizes)
         slots = torch.repeat_interleave(start - ptr[:-1], sizes)
         slots += torch.arange(len(slots), device=slots.device)
         subgraphs = induced(graph, self._nodes.index_select(0, slots), ptr, pairs=self._pairs)
@@ -86,16 +86,10 @@ class Precomputed:
         return f"Precomputed(roots={len(self._keys)}, nodes={len(self._nodes)})"
 
 
-def _offsets(sizes: Tensor) -> Tensor:
-    return F.pad(sizes.cumsum(0), (1, 0))
-
-
 def checked_roots(op: str, graph: Graph, roots: Any) -> Tensor:
     """Requires nodes of `graph`, or pairs of them, and returns a private int64 copy."""
-    device = adjacency_of(op, graph).device
-    _checks.integers(op, "roots", roots, device)
-    _checks.shape(op, "roots", roots, ("M",), ("M", 2))
-    ids = _checks.ids(op, "roots", roots.flatten(), roots.numel(), graph._square(op), device)
+    roots = as_roots(op, graph, roots)
+    ids = _checks.ids(op, "roots", roots.flatten(), roots.numel(), graph._square(op), graph.device)
     return ids.long().view(roots.shape)
 
 

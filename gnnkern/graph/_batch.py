@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gnnkern import _checks, _native
@@ -37,6 +38,11 @@ def batch(graphs: Sequence[Graph]) -> Graph:
     if rows == columns:
         ptr = _join_offsets([graph.ptr for graph in graphs], rows)
     return Graph._wrap(Adjacency(rowptr, column, edge_id, sum(columns), sum(edges)), ptr)
+
+
+def offsets_of(sizes: Tensor) -> Tensor:
+    """The `ptr` of parts of these sizes, laid end to end."""
+    return F.pad(sizes.cumsum(0), (1, 0))
 
 
 def _join(tensors: list[Tensor], spans: list[int]) -> Tensor:

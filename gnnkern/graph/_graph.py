@@ -273,6 +273,12 @@ def adjacency_of(op: str, graph: Any) -> Adjacency:
     return graph._adjacency
 
 
+def num_nodes_of(op: str, graph: Any) -> int:
+    """Requires a graph that is not bipartite."""
+    adjacency_of(op, graph)
+    return graph._square(op)
+
+
 def _count_nodes(op: str, ids: Tensor) -> int:
     largest = int(ids.max()) if ids.numel() else -1
     if largest >= _native.MAX_NODES:

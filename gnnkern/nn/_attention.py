@@ -5,6 +5,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnnkern import _checks
 from gnnkern.graph import Graph
 from gnnkern.nn._conv import Channels, Conv, Edges, Features
 
@@ -40,8 +41,7 @@ class AttentionConv(Conv):
         super().__init__(**kwargs)
         if heads < 1:
             raise self._bad("heads", "at least 1", heads)
-        if not 0 <= dropout <= 1:
-            raise self._bad("dropout", "between 0 and 1", dropout)
+        _checks.probability(type(self).__name__, "dropout", dropout)
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.heads = heads

@@ -30,7 +30,7 @@ class ShadowEnsemble(nn.Module):
         self.branches = nn.ModuleList(branches)
         if not self.branches:
             raise ValueError(f"{_OP}: expected at least one branch, got none")
-        self.channels = _checks.count(_OP, "channels", channels, 1, 2**31 - 1)
+        self.channels = _checks.positive(_OP, "channels", channels)
         self.negative_slope = negative_slope
         self.key = linear(self.channels, self.channels, bias=True)
         self.query = linear(self.channels, 1, bias=False)

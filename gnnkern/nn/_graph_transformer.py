@@ -7,12 +7,10 @@ from torch import Tensor, nn
 from gnnkern import _checks
 from gnnkern.encodings._paths import shortest_paths
 from gnnkern.encodings._requirements import fits
-from gnnkern.graph._graph import Graph, adjacency_of
+from gnnkern.graph._graph import Graph, num_nodes_of
 from gnnkern.nn._dense_attention import count_pairs, dense_attention, padded_masks
 from gnnkern.nn._parameters import reset_children
 from gnnkern.ops._aggregate import spmm
-
-_MAX = 2**31 - 1
 
 
 class GraphTransformerLayer(nn.Module):
@@ -41,7 +39,7 @@ class GraphTransformerLayer(nn.Module):
     def forward(self, x: Tensor, graph: Graph, bias: Tensor | list[Tensor] | None = None) -> Tensor:
         """`bias` is `[pairs, heads]`, in the order of `shortest_paths`, and adds to the scores."""
         op = "GraphTransformerLayer"
-        _check_rows(op, "x", x, graph, _count_nodes(op, graph), self.channels)
+        _check_rows(op, "x", x, graph, num_nodes_of(op, graph), self.channels)
         if not isinstance(bias, list):  # GraphTransformer pads once for all its layers
             if bias is not None:
                 _check_rows(op, "bias", bias, graph, count_pairs(graph), self.heads)
@@ -84,17 +82,19 @@ class GraphTransformer(nn.Module):
         super().__init__()
         op = "GraphTransformer"
         _check_layer_options(op, channels, heads, dropout)
-        _checks.count(op, "in_channels", in_channels, 1, _MAX)
-        _checks.count(op, "num_layers", num_layers, 1, _MAX)
+        _checks.positive(op, "in_channels", in_channels)
+        _checks.positive(op, "num_layers", num_layers)
         self.heads = heads
-        self.max_distance = _checks.count(op, "max_distance", max_distance, 1, _MAX - 2)
+        self.max_distance = _checks.count(
+            op, "max_distance", max_distance, 1, _checks.INT32_MAX - 2
+        )
         self.lin_in = nn.Linear(in_channels, channels)
         self.lin_position = self.edge_weight = None
         if position_dim is not None:
-            _checks.count(op, "position_dim", position_dim, 1, _MAX)
+            _checks.positive(op, "position_dim", position_dim)
             self.lin_position = nn.Linear(position_dim, channels, bias=False)
         if edge_dim is not None:
-            _checks.count(op, "edge_dim", edge_dim, 1, _MAX)
+            _checks.positive(op, "edge_dim", edge_dim)
             self.edge_weight = nn.Parameter(torch.empty(max_distance, heads, edge_dim))
         self.distance_bias = nn.Parameter(torch.empty(max_distance + 3, heads))
         self.layers = nn.ModuleList(
@@ -122,7 +122,7 @@ class GraphTransformer(nn.Module):
     ) -> Tensor:
         """`[N, channels]`, from `edge_attr` `[E, edge_dim]` and `position` `[N, position_dim]`."""
         op = "GraphTransformer"
-        nodes = _count_nodes(op, graph)
+        nodes = num_nodes_of(op, graph)
         _check_rows(op, "x", x, graph, nodes, self.lin_in.in_features)
         x = self.lin_in(x)
         if self.lin_position is not None:
@@ -139,7 +139,7 @@ class GraphTransformer(nn.Module):
     def attention_bias(self, graph: Graph, edge_attr: Tensor | None = None) -> Tensor:
         """What every layer adds to its scores: `[pairs, heads]`, ordered as in `shortest_paths`."""
         op = "GraphTransformer"
-        _count_nodes(op, graph)
+        num_nodes_of(op, graph)
         if self.edge_weight is not None:
             width = self.edge_weight.shape[2]
             _check_rows(op, "edge_attr", edge_attr, graph, graph.num_edges, width)
@@ -184,11 +184,6 @@ def _step_lookup(graph: Graph, limit: int) -> Graph:
     return Graph.from_csr(ptr, source.add_(edge_id, alpha=limit), graph.num_edges * limit)
 
 
-def _count_nodes(op: str, graph: Graph) -> int:
-    adjacency_of(op, graph)
-    return graph._square(op)
-
-
 def _check_rows(
     op: str, name: str, value: Tensor | None, graph: Graph, rows: int, width: int
 ) -> None:
@@ -198,11 +193,10 @@ def _check_rows(
 
 
 def _check_layer_options(op: str, channels: int, heads: int, dropout: float) -> None:
-    _checks.count(op, "channels", channels, 1, _MAX)
-    _checks.count(op, "heads", heads, 1, _MAX)
+    _checks.positive(op, "channels", channels)
+    _checks.positive(op, "heads", heads)
     if channels % heads:
         raise ValueError(
             f"{op}: expected channels to be a multiple of {heads} heads, got {channels}"
         )
-    if not 0 <= dropout <= 1:
-        raise ValueError(f"{op}: expected dropout from 0 to 1, got {dropout}")
+    _checks.probability(op, "dropout", dropout)

@@ -8,7 +8,7 @@ from gnnkern.extract import Subgraphs
 from gnnkern.graph._graph import Graph, adjacency_of
 from gnnkern.nn._conv import REDUCTIONS, Conv, Edges
 from gnnkern.nn._parameters import linear
-from gnnkern.nn._shadow import ShadowGNN
+from gnnkern.nn._shadow import ShadowGNN, check_subgraphs
 from gnnkern.ops._aggregate import spmm
 
 
@@ -45,9 +45,7 @@ class IdentityGNN(ShadowGNN):
 
     def forward(self, x: Tensor, subgraphs: Subgraphs) -> Tensor:  # type: ignore[override]
         """One row per ego network, from `features[subgraphs.node_id]`."""
-        if not isinstance(subgraphs, Subgraphs):
-            got = type(subgraphs).__name__
-            raise TypeError(f"IdentityGNN: expected subgraphs from gnnkern.extract, got {got}")
+        check_subgraphs("IdentityGNN", subgraphs)
         return super().forward(x, subgraphs, subgraphs.root)
 
 

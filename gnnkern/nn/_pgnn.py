@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from gnnkern import _checks, _native
+from gnnkern import _checks
 from gnnkern.encodings._anchors import Anchors, anchor_distances, anchor_sets
-from gnnkern.graph._graph import Graph, adjacency_of
+from gnnkern.graph._graph import Graph, num_nodes_of
 from gnnkern.nn._parameters import linear, reset_children
 from gnnkern.ops._aggregate import gather_src
 
@@ -20,9 +20,9 @@ class PGNNConv(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        op, most = type(self).__name__, _native.MAX_NODES
-        self.in_channels = _checks.count(op, "in_channels", in_channels, 1, most)
-        self.out_channels = _checks.count(op, "out_channels", out_channels, 1, most)
+        op = type(self).__name__
+        self.in_channels = _checks.positive(op, "in_channels", in_channels)
+        self.out_channels = _checks.positive(op, "out_channels", out_channels)
         self.lin_node = linear(self.in_channels, self.out_channels, bias=False)
         self.lin_anchor = linear(self.in_channels, self.out_channels, bias=False)
         self.lin_position = linear(self.out_channels, 1, bias=False)
@@ -48,8 +48,7 @@ class PGNNConv(nn.Module):
 
     def _check(self, x: Tensor, graph: Graph, anchors: Anchors) -> None:
         op = type(self).__name__
-        adjacency_of(op, graph)
-        num_nodes = graph._square(op)
+        num_nodes = num_nodes_of(op, graph)
         _checks.tensor(op, "x", x, _checks.FLOATS, graph.device)
         _checks.shape(op, "x", x, (num_nodes, self.in_channels))
         if not isinstance(anchors, Anchors):
@@ -78,10 +77,10 @@ class PGNN(nn.Module):
         self, in_channels: int, hidden_channels: int, num_layers: int = 2, *, copies: int = 1
     ) -> None:
         super().__init__()
-        op, most = type(self).__name__, _native.MAX_NODES
-        hidden_channels = _checks.count(op, "hidden_channels", hidden_channels, 1, most)
-        num_layers = _checks.count(op, "num_layers", num_layers, 1, most)
-        self.copies = _checks.count(op, "copies", copies, 1, most)
+        op = type(self).__name__
+        hidden_channels = _checks.positive(op, "hidden_channels", hidden_channels)
+        num_layers = _checks.positive(op, "num_layers", num_layers)
+        self.copies = _checks.positive(op, "copies", copies)
         widths = [in_channels] + [hidden_channels] * (num_layers - 1)
         self.convs = nn.ModuleList(PGNNConv(width, hidden_channels) for width in widths)
 

@@ -59,17 +59,14 @@ class ShadowGNN(nn.Module):
             raise ValueError(
                 f"ShadowGNN: expected combine to be one of {_COMBINES}, got {combine!r}"
             )
-        if not 0 <= dropout <= 1:
-            raise ValueError(f"ShadowGNN: expected dropout from 0 to 1, got {dropout}")
+        _checks.probability("ShadowGNN", "dropout", dropout)
         if hop_embedding is not None:
             _check_hop_embedding(hop_embedding)
         self.layers = nn.ModuleList(layers)
         if combine != "last" and not self.layers:
             raise ValueError(f"ShadowGNN: expected layers for combine={combine!r}, got none")
         self.pool = pool
-        self.sort_k = (
-            0 if sort_k is None else _checks.count("ShadowGNN", "sort_k", sort_k, 1, 2**31 - 1)
-        )
+        self.sort_k = 0 if sort_k is None else _checks.positive("ShadowGNN", "sort_k", sort_k)
         self.combine = combine
         self.hop_embedding = hop_embedding
         self.activation = activation
@@ -84,9 +81,7 @@ class ShadowGNN(nn.Module):
 
         `edge_attr`, gathered by `subgraphs.edge_id`, becomes the third argument of every layer.
         """
-        if not isinstance(subgraphs, Subgraphs):
-            got = type(subgraphs).__name__
-            raise TypeError(f"ShadowGNN: expected subgraphs from gnnkern.extract, got {got}")
+        check_subgraphs("ShadowGNN", subgraphs)
         graph = subgraphs.graph
         if not isinstance(x, Tensor):
             raise TypeError(f"ShadowGNN: expected x to be a tensor, got {type(x).__name__}")
@@ -114,6 +109,12 @@ class ShadowGNN(nn.Module):
         if self.pool == "sort":
             return torch.cat([targets, _sort_pool(x, graph.ptr, self.sort_k)], 1)
         return torch.cat([targets, segment_reduce(x, graph.ptr, self.pool)], 1)
+
+
+def check_subgraphs(op: str, subgraphs: object) -> None:
+    if not isinstance(subgraphs, Subgraphs):
+        got = type(subgraphs).__name__
+        raise TypeError(f"{op}: expected subgraphs from gnnkern.extract, got {got}")
 
 
 def _check_hop_embedding(table: nn.Embedding) -> None:

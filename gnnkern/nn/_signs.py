@@ -42,7 +42,7 @@ class SignNet(torch.nn.Module):
         op = "SignNet"
         member, num_members = _members(op, vectors, graph)
         num_nodes, k = vectors.shape
-        _checks.count(op, "the number of vectors", k, 1, 2**31 - 1)
+        _checks.positive(op, "the number of vectors", k)
         if mask is not None:
             _checks.tensor(op, "mask", mask, (torch.bool,), graph.device)
             _checks.shape(op, "mask", mask, (num_members, k))

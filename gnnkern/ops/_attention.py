@@ -7,12 +7,12 @@ result is `(out, weights)`: the `[E, H]` weights that were applied, after dropou
 """
 
 import math
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from gnnkern import _checks
 from gnnkern._arrays import takes_arrays
 from gnnkern._runtime import is_capturing
 from gnnkern.graph._adjacency import Adjacency
@@ -44,7 +44,7 @@ def gat_attention(
     heads = value.shape[1]
     key = _operands.scalars(op, "score_src", score_src, value, (adjacency.num_columns, heads))
     query = _operands.scalars(op, "score_dst", score_dst, value, (adjacency.num_rows, heads))
-    slope = _number(op, "negative_slope", negative_slope)
+    slope = _finite(op, "negative_slope", negative_slope)
     return _attend(
         op, adjacency, GAT, slope, query, key, value, None, bias, dropout, return_weights
     )
@@ -73,7 +73,7 @@ def gatv2_attention(
     _, heads, width = x_src.shape
     _operands.matching(op, "x_dst", x_dst, x_src, (adjacency.num_rows, heads, width))
     att = _operands.scalars(op, "att", att, x_src, (heads, width)).contiguous()
-    slope = _number(op, "negative_slope", negative_slope)
+    slope = _finite(op, "negative_slope", negative_slope)
     return _attend(
         op, adjacency, GATV2, slope, x_dst, x_src, None, att, bias, dropout, return_weights
     )
@@ -102,7 +102,7 @@ def dot_attention(
     _, heads, width = query.shape
     _operands.matching(op, "key", key, query, (adjacency.num_columns, heads, width))
     _operands.matching(op, "value", value, query, (adjacency.num_columns, heads, "D"))
-    scale = max(width, 1) ** -0.5 if scale is None else _number(op, "scale", scale)
+    scale = max(width, 1) ** -0.5 if scale is None else _finite(op, "scale", scale)
     return _attend(
         op, adjacency, DOT, scale, query, key, value, None, bias, dropout, return_weights
     )
@@ -127,9 +127,7 @@ def _attend(
         bias = _operands.scalars(op, "bias", bias, like, (edges,), (edges, heads))
         if bias.dim() == 1:
             bias = bias[:, None].expand(edges, heads).contiguous()
-    dropout = _number(op, "dropout", dropout)
-    if not 0 <= dropout <= 1:
-        raise ValueError(f"{op}: expected dropout from 0 to 1, got {dropout}")
+    dropout = _checks.probability(op, "dropout", dropout)
     seed = _draw_seed(adjacency.device) if dropout else None
     tensors = (query, key, value, att, bias)
     out, _, _, weights = attention(
@@ -148,13 +146,11 @@ def _attend(
 
 def _draw_seed(device: torch.device) -> Tensor:
     """The CPU's generator gives every device the same mask. A CUDA graph would freeze its draw."""
-    return torch.randint(2**63 - 1, (), device=device if is_capturing(device) else "cpu")
+    return torch.randint(_checks.INT64_MAX, (), device=device if is_capturing(device) else "cpu")
 
 
-def _number(op: str, name: str, value: Any) -> float:
-    if not isinstance(value, (float, Real)):
-        raise TypeError(f"{op}: expected {name} to be a number, got {type(value).__name__}")
-    number = float(value)
+def _finite(op: str, name: str, value: Any) -> float:
+    number = _checks.real(op, name, value)
     if not -math.inf < number < math.inf:
         raise ValueError(f"{op}: expected {name} to be finite, got {value}")
     return number
