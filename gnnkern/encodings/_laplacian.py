@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnkern import _checks, _native
+from gnnkern import _checks
+from gnnkern._runtime import untransformed
 from gnnkern.encodings._requirements import fits, on_cpu, undirected
 from gnnkern.graph._graph import Graph
 
-_OP = "laplacian"
+_OP = "encodings.laplacian"
 _DENSE_NODES = 400  # up to here, all eigenpairs cost less than iterating for a few
 _DENSE_ENTRIES = 1 << 20  # per call of eigh
 
@@ -30,6 +31,7 @@ class Eigenpairs(NamedTuple):
     mask: Tensor
 
 
+@untransformed
 def laplacian(graph: Graph, k: int, normalized: bool = False) -> Eigenpairs:
     """The `k` smallest non-zero eigenvalues of each member, ascending, with orthonormal vectors.
 
@@ -39,7 +41,7 @@ def laplacian(graph: Graph, k: int, normalized: bool = False) -> Eigenpairs:
     from scipy.sparse.csgraph import connected_components
 
     host = on_cpu(_OP, graph)
-    k = _checks.count(_OP, "k", k, 1, _native.MAX_NODES)
+    k = _checks.positive(_OP, "k", k)
     undirected(_OP, host)
     num_nodes, ptr = host.num_nodes, host.ptr
     fits(_OP, f"{k:,} eigenvectors of {num_nodes:,} nodes", 32 * k * (num_nodes + len(ptr)))

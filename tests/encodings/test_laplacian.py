@@ -149,3 +149,9 @@ def test_spectrum_crowded_far_from_zero():
     values = gk.encodings.laplacian(from_networkx(nx.wheel_graph(rim + 1)), 6).values
     expected = 3 - 2 * np.cos(2 * np.pi * np.array([1, 1, 2, 2, 3, 3]) / rim)
     np.testing.assert_allclose(values[0], expected, rtol=2e-7)
+
+
+def test_inside_torch_func():
+    graph = from_networkx(nx.path_graph(5))
+    gradient = torch.func.grad(lambda x: (x * gk.encodings.laplacian(graph, 2).vectors).sum())
+    assert torch.equal(gradient(torch.ones(5, 2)), gk.encodings.laplacian(graph, 2).vectors)
