@@ -3,6 +3,7 @@
 from gnnkern import _native, compat, custom, encodings, extract, nn, reference
 from gnnkern._runtime import info
 from gnnkern.graph import Graph
+from gnnkern.graph._read import read_graph
 from gnnkern.ops._aggregate import (
     edge_reduce,
     gather_dst,
@@ -35,6 +36,7 @@ __all__ = [
     "gatv2_attention",
     "info",
     "nn",
+    "read_graph",
     "reference",
     "sddmm",
     "segment_max",
