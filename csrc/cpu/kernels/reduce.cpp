@@ -1,4 +1,5 @@
 // SpMM, and edge and segment reductions.
+#include "cpu/kernels/blocked.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/weights.h"
 
@@ -98,6 +99,10 @@ void pick_winners(const Context& context, const ReduceArgs& args) {
 }  // namespace
 
 void reduce(const Context& context, const ReduceArgs& args) {
+  if (args.lookup == Lookup::kColumn && !picks_winner(args.reduce)) {
+    const Csr* mean = args.reduce == Reduce::kMean ? &args.csr : nullptr;
+    if (sum_in_blocks(context, {args.csr, args.x, args.weight, args.out, mean})) return;
+  }
   with_float(args.x.dtype, [&]<class T>(T) {
     picks_winner(args.reduce) ? pick_winners<T>(context, args) : add_up<T>(context, args);
   });

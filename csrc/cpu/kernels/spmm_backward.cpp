@@ -1,4 +1,5 @@
 // The gradient of SpMM's features, gathered over the transpose.
+#include "cpu/kernels/blocked.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/weights.h"
 
@@ -44,6 +45,11 @@ void run(const Context& context, const SpmmBackwardArgs& args) {
 }  // namespace
 
 void spmm_backward(const Context& context, const SpmmBackwardArgs& args) {
+  if (!picks_winner(args.share.reduce)) {
+    const Csr* mean = args.share.reduce == Reduce::kMean ? &args.csr : nullptr;
+    const BlockedSum sum{args.transposed, args.grad, args.weight, args.out, nullptr, mean};
+    if (sum_in_blocks(context, sum)) return;
+  }
   with_float(args.grad.dtype, [&]<class T>(T) { run<T>(context, args); });
 }
 
