@@ -18,6 +18,10 @@ class WrongResultError(Exception):
     """A kernel and the thing it was checked against disagree."""
 
 
+class WrongPeerError(WrongResultError):
+    """They disagree, and the fault is the peer's."""
+
+
 class Pass(Enum):
     FORWARD = "forward"
     RECORD = "record"  # forward, on inputs that require gradients
@@ -25,6 +29,10 @@ class Pass(Enum):
 
 
 FORWARD_ONLY = (Pass.FORWARD,)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ class Peer:
 
     @property
     def variant(self) -> str:
-        return f"{self.name} ({str(self.index_dtype).removeprefix('torch.')})"
+        return f"{self.name} ({dtype_name(self.index_dtype)})"
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,7 @@ class Entrant:
     name: str
     run: Callable[[], Any]
     canonical: Callable[[Any], Any]
+    prepare: Callable[[], Any] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -70,7 +79,7 @@ class Case:
         try:
             self.compare(self.ours.canonical(ours), peer.canonical(theirs))
         except WrongResultError as error:
-            raise WrongResultError(f"{self.label}, beside {peer.name}: {error}") from None
+            raise type(error)(f"{self.label}, beside {peer.name}: {error}") from None
 
 
 class Kernel(Protocol):
@@ -98,9 +107,11 @@ class Spec:
     kernel: Kernel
     shape: Shape
     pass_: Pass
+    dtype: torch.dtype = torch.float32
 
     def __str__(self) -> str:
-        return f"{self.op} {self.size} {self.pass_.value}"
+        dtype = "" if self.dtype == torch.float32 else f" {dtype_name(self.dtype)}"
+        return f"{self.op} {self.size}{dtype} {self.pass_.value}"
 
     @property
     def size(self) -> str:

@@ -39,7 +39,7 @@ _spmm = partial(_on_graph, gk.spmm)
 # The gradient of a gather is an edge reduction, and that of a segment or edge sum is a gather,
 # so their backward passes would repeat other rows.
 KERNELS: dict[str, Kernel] = {
-    "spmm_sum": NumericKernel("NF->NF", _spmm(), peers.SUM),
+    "spmm_sum": NumericKernel("NF->NF", _spmm(), peers.UNWEIGHTED_SUM),
     "spmm_weighted": NumericKernel("NF,E->NF", _spmm(), peers.SUM),
     "spmm_mean": NumericKernel("NF->NF", _spmm(reduce="mean"), peers.MEAN),
     "spmm_max": NumericKernel("NF->NF", _spmm(reduce="max"), peers.MAX, selects=True),

@@ -15,6 +15,8 @@ from gnnkern.bench._case import Peer
 from gnnkern.bench._extraction import ALPHA, EPS, Batch
 from gnnkern.bench._workload import Csr
 
+_MOST_COMPILATIONS = 256
+
 
 def _scatter(csr: Csr, messages: Tensor, reduce: str = "sum") -> Tensor:
     return scatter(messages, csr.row, dim_size=csr.num_rows, reduce=reduce)
@@ -64,3 +66,20 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ppr": _ppr,
 }
 PEERS = {op: Peer("PyG", function) for op, function in _FUNCTIONS.items()}
+
+
+def compiled(op: str, dynamic: bool = False) -> Peer:
+    """PyG's way under `torch.compile`. With `dynamic`, one compilation serves every size."""
+    function = _FUNCTIONS[op]
+    optimised = torch.compile(lambda *arguments: function(*arguments), dynamic=dynamic)
+
+    def run(*arguments: Any) -> Any:
+        # Past its limit, torch would fall back to eager. Sizes that happen to be equal, as in
+        # 8 heads of 8, must not be taken to be always equal.
+        with (
+            torch._dynamo.config.patch(recompile_limit=_MOST_COMPILATIONS),
+            torch.fx.experimental._config.patch(use_duck_shape=False),  # type: ignore[attr-defined]
+        ):
+            return optimised(*arguments)
+
+    return Peer("PyG compiled", run)

@@ -35,13 +35,14 @@ def heading(workload: Workload) -> str:
 
 
 def row(spec: Spec, result: Result) -> str:
-    times = (f"{seconds * 1e3:.3f}" for seconds in (result.ours, result.peers[result.best_peer]))
-    speedup = f"{result.speedup():.2f}x"
-    return _COLUMNS.format(spec.op, spec.size, spec.pass_.value, *times, speedup, result.best_peer)
+    best = min(result.peers, key=result.peers.__getitem__)
+    times = (f"{seconds * 1e3:.3f}" for seconds in (result.ours, result.peers[best]))
+    speedup = f"{result.peers[best] / result.ours:.2f}x"
+    return _COLUMNS.format(spec.op, spec.size, spec.pass_.value, *times, speedup, best)
 
 
 def summary(results: Sequence[Result]) -> str:
-    speedups = [result.speedup() for result in results]
+    speedups = [min(result.peers.values()) / result.ours for result in results]
     return (
         f"\nEvery result verified. Speed-up {geometric_mean(speedups):.2f}x in geometric mean; "
         f"slower than torch in {sum(speedup < 1 for speedup in speedups)} of {len(speedups)}."

@@ -1,74 +1,112 @@
 """Running a case: check every entrant, then time them in turns."""
 
+import math
 import random
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from statistics import median_low
 from typing import Any
 
 import torch
 
-from gnnkern.bench._case import Case
+from gnnkern.bench._case import Case, Entrant, WrongResultError
 
+SECONDS_EACH = 0.15
 _MIN_CALLS = 3
 _MAX_CALLS = 51
+_SLOW_SECONDS = 0.5  # a slower entrant gets two calls, and the faster of them counts
 _BYTES_TO_CLEAR_CACHE = 256 << 20  # several times the largest L2
 
-_Timer = Callable[[Callable[[], Any]], tuple[float, Any]]
+OnFailure = Callable[[Entrant, Exception], None]
+
+
+@dataclass(frozen=True)
+class Timing:
+    entrant: Entrant
+    seconds: list[float]  # of each call
+
+    @property
+    def median(self) -> float:
+        return median_low(self.seconds)
 
 
 @dataclass(frozen=True)
 class Result:
-    """Median seconds per call: ours, and each peer's fastest variant."""
+    """Our timing, and then that of each peer's fastest variant."""
 
-    ours: float
-    peers: dict[str, float]
+    timings: list[Timing]
 
     @property
-    def best_peer(self) -> str:
-        return min(self.peers, key=self.peers.__getitem__)
+    def ours(self) -> float:
+        return self.timings[0].median
 
-    def speedup(self, peer: str | None = None) -> float:
-        return self.peers[peer or self.best_peer] / self.ours
+    @property
+    def peers(self) -> dict[str, float]:
+        return {timing.entrant.name: timing.median for timing in self.timings[1:]}
 
 
-def race(case: Case, seconds_each: float = 0.15) -> Result:
-    """Time each entrant for about `seconds_each`, or raise `WrongResultError`."""
-    timed: _Timer = partial(_timed_on_gpu, case.device) if case.device.type == "cuda" else _timed
-    entrants = [case.ours, *case.peers]
-    samples = [[seconds] for seconds in _checked_first_calls(case, timed)]
-    # A second call each, free of one-off costs, tells how many calls fit in the time.
-    for entrant, times in zip(entrants, samples, strict=True):
-        times.append(timed(entrant.run)[0])
+def race(
+    case: Case,
+    seconds_each: float = SECONDS_EACH,
+    on_failure: OnFailure | None = None,
+    hopeless: float = math.inf,
+) -> Result:
+    """Time each entrant for about `seconds_each`, or raise `WrongResultError`.
+
+    With `on_failure`, a peer that raises or is wrong is passed to it and leaves the race. A slow
+    peer whose first call takes `hopeless` times the fastest peer's is not called again.
+    """
+    timed = partial(_call, case.device)
+    timings = _checked_first_calls(case, timed, on_failure)
+    cutoff = hopeless * min((timing.median for timing in timings[1:]), default=math.inf)
     turns = []
-    for position, times in enumerate(samples):
-        calls = min(max(round(seconds_each / min(times)), _MIN_CALLS), _MAX_CALLS)
-        if calls > _MIN_CALLS:
-            del times[0]  # only the slowest keep their cold call, and the median sheds it
-        turns += [position] * (calls - len(times))
+    for timing in timings:
+        times = timing.seconds
+        if timing is not timings[0] and times[0] > max(cutoff, seconds_each):
+            continue
+        # A second call, free of one-off costs, tells how many calls fit in the time.
+        times.append(timed(timing.entrant)[0])
+        fewest = _MIN_CALLS if min(times) < _SLOW_SECONDS else 2
+        calls = min(max(round(seconds_each / min(times)), fewest), _MAX_CALLS)
+        if calls > fewest or times[0] > 2 * times[1]:
+            del times[0]  # only the slowest keep their cold call, unless it compiled something
+        turns += [timing] * (calls - len(times))
     # Shuffled, so that drift in the machine's speed and a neighbour's cache fall on all alike.
     random.Random(0).shuffle(turns)
-    for position in turns:
-        samples[position].append(timed(entrants[position].run)[0])
+    for timing in turns:
+        timing.seconds.append(timed(timing.entrant)[0])
 
-    ours, *medians = map(statistics.median, samples)
-    peers: dict[str, float] = {}
-    for peer, median in zip(case.peers, medians, strict=True):
-        peers[peer.name] = min(median, peers.get(peer.name, median))
-    return Result(ours, peers)
+    fastest: dict[str, Timing] = {}
+    for timing in timings[1:]:
+        rival = fastest.get(timing.entrant.name, timing)
+        fastest[timing.entrant.name] = min(timing, rival, key=lambda each: each.median)
+    return Result([timings[0], *fastest.values()])
 
 
-def _checked_first_calls(case: Case, timed: _Timer) -> list[float]:
-    seconds, ours = timed(case.ours.run)
-    times = [seconds]
+def _checked_first_calls(
+    case: Case, timed: Callable[[Entrant], tuple[float, Any]], on_failure: OnFailure | None
+) -> list[Timing]:
+    seconds, ours = timed(case.ours)
+    timings = [Timing(case.ours, [seconds])]
     for peer in case.peers:
-        seconds, theirs = timed(peer.run)
-        case.check(ours, peer, theirs)
-        times.append(seconds)
-        del theirs
-    return times
+        try:
+            seconds, theirs = timed(peer)
+            case.check(ours, peer, theirs)
+            timings.append(Timing(peer, [seconds]))
+        except Exception as error:
+            our_fault = type(error) is WrongResultError
+            if on_failure is None or our_fault:
+                raise
+            on_failure(peer, error)
+        theirs = None
+    return timings
+
+
+def _call(device: torch.device, entrant: Entrant) -> tuple[float, Any]:
+    entrant.prepare()
+    return _timed_on_gpu(device, entrant.run) if device.type == "cuda" else _timed(entrant.run)
 
 
 def _timed(run: Callable[[], Any]) -> tuple[float, Any]:

@@ -132,6 +132,8 @@ SUM = [
     *_reductions("sum"),
     *_either_index("CSR product", _csr_product, takes_matrix=True, passes=FORWARD_ONLY),
 ]
+_CSR_WITHOUT_WEIGHTS = _either_index("CSR product", _csr_product, passes=[Pass.BACKWARD])
+UNWEIGHTED_SUM = [*SUM, *_CSR_WITHOUT_WEIGHTS]
 MEAN = [*_either_index("embedding_bag", partial(_bag, mode="mean")), *_reductions("mean")]
 # torch.sparse.mm takes a reduction only on the CPU, where scatter_reduce is no match for it.
 MAX = [*_reductions("amax"), Peer("gather+scatter", _gathered_max, devices=["cuda"])]
