@@ -8,6 +8,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
@@ -25,6 +26,7 @@ _NUMBER = re.compile(rf"({_NUMERAL})(?:\s+[#%].*)?")  # a comment may follow the
 _TWO_NUMBERS = re.compile(rf'\s*"?{_NUMERAL}"?( *[,;\t]| )\s*"?{_NUMERAL}"?(?:[\s,;]|$)')
 _ZERO_PADDED = re.compile(r"0[0-9]")
 _ENCLOSED = re.compile(r'"[^"]*"|\{.*\}')  # NetworkX appends a dict of attributes
+_FAILED_FORMULA = r"#(?:N/A|[A-Z/0]+[!?])"  # a spreadsheet's #REF! is a lost id, not a comment
 _TITLES = ({"source", "src", "from"}, {"target", "dst", "to", "destination"})
 _BLANKS = r"\s+"
 _SAMPLE = 100  # rows that decide the separator
@@ -41,7 +43,9 @@ class _Rows:
     """The lines of a text that are neither empty nor comments."""
 
     def __init__(self, text: str, comments: str) -> None:
-        comment = rf"|[ \t]*[{re.escape(comments)}].*" if comments else ""
+        comment = (
+            rf"|[ \t]*(?!{_FAILED_FORMULA}[,;\t])[{re.escape(comments)}].*" if comments else ""
+        )
         self._ignored = re.compile(rf'\n(?:(?:[^\S\n]|[,;]|"")*|sep=.{comment})(?=\n)')
         self._lines = f"\n{text}\n"
         self.text = self._ignored.sub("", self._lines)[1:]
@@ -79,8 +83,8 @@ def read_edge_list(
     skipped = int(may_be_header if header is None else header)
 
     codes, distinct = pd.factorize(cells[skipped:].ravel())  # in order of appearance
-    words = [word.strip() for word in distinct]
-    numbers = [match and Decimal(match[1]) for match in map(_NUMBER.fullmatch, words)]
+    words = [unicodedata.normalize("NFC", word.strip()) for word in distinct]
+    numbers: list[Any] = [match and Decimal(match[1]) for match in map(_NUMBER.fullmatch, words)]
     limit = node_limit()
     for code, (word, number) in enumerate(zip(words, numbers, strict=True)):
         if cause := _objection(word, number, relabel, limit):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import os
+import re
 import zipfile
 import zlib
 from typing import Any, BinaryIO, Literal, overload
@@ -18,6 +19,7 @@ from gnnkern.graph._edge_list import node_limit, read_edge_list
 from gnnkern.graph._graph import Graph
 
 _ZIP, _GZIP, _MATRIX_MARKET = b"PK\x03\x04", b"\x1f\x8b", "%matrixmarket"
+_INEXACT_COLUMN = re.compile(r"\n[ \t]*\d+[ \t]+\d+[.,eE]\S*")
 _DAMAGED = (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error)
 
 
@@ -56,7 +58,7 @@ def read_graph(
 ) -> Graph | tuple[Graph, NDArray[Any]]:
     """Reads an edge list, a Matrix Market file, an `.npz` or a file that `Graph.save` wrote.
 
-    With `return_ids` the result is `(graph, ids)`, and the file calls node `i` `ids[i]`.
+    With `return_ids` the result is `(graph, ids)`, where `ids` holds each node's id in the file.
     The other options concern edge lists, and are ignored for formats that number their own nodes:
 
     - `relabel` numbers sparse or textual ids from 0, in sorted order.
@@ -123,6 +125,10 @@ def _read_matrix_market(text: str) -> Graph:
     from scipy.io import mmread
     from scipy.sparse import coo_array
 
+    # SciPy would read the column 2.5 as 2.
+    if "coordinate" in text[:100].lower() and (match := _INEXACT_COLUMN.search(text)):
+        line = text.count("\n", 0, match.end()) + 1
+        raise ValueError(f"line {line}: expected integer indices, got {match[0].strip()!r}")
     matrix = coo_array(mmread(io.BytesIO(f"{text.strip()}\n".encode())))
     num_dst, num_src = matrix.shape
     return _graph(np.stack([matrix.col, matrix.row]), num_src, num_dst)
