@@ -195,6 +195,17 @@ class Graph:
         self._square("Graph.with_self_loops")
         return _with_self_loops(self)
 
+    @untransformed
+    def reordered(self) -> tuple[Graph, Tensor, Tensor]:
+        """`(graph, node_id, edge_id)`: this graph, renumbered so that kernels run faster on it.
+
+        Neighbours get nearby ids, within their member, and edges are sorted by destination. Use it
+        with `x[node_id]` and `weight[edge_id]`.
+        """
+        from gnnkern.graph._reorder import reordered
+
+        return reordered(self)
+
     def to(self, device: torch.device | str | int) -> Graph:
         """The graph on `device`: itself if it is there already."""
         target = torch.empty(0, device=device).device  # resolves "cuda" to the current one
