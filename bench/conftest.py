@@ -6,7 +6,7 @@ from gnnkern.bench._workload import Workload
 
 
 def pytest_addoption(parser):
-    parser.addoption("--graph", type=Path, help="an .npz graph (default: a generated one)")
+    parser.addoption("--graph", type=Path, help="a graph file (default: a generated one)")
 
 
 @pytest.fixture(scope="session")

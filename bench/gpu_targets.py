@@ -5,6 +5,7 @@ With `--device cpu` this is a rehearsal on tiny graphs, whose figures mean nothi
 
 import argparse
 import math
+import sys
 from dataclasses import replace
 from functools import partial
 from statistics import geometric_mean
@@ -78,14 +79,29 @@ def spmm(setting):
             spec = Spec("spmm_weighted", KERNELS["spmm_weighted"], shape, Pass.FORWARD)
             peers = [peer for peer in spec.peers(setting.device) if peer.name == "CSR product"]
             if not setting.rehearsal:
-                import cusparse_peers
-
-                peers += cusparse_peers.peers(spec, workload)
+                peers += through_cupy(spec, workload)
             ours, theirs = setting.time(spec.build(workload, peers))
             best = min(theirs, key=theirs.get)
             ratios.append(theirs[best] / ours)
             print(table_line([workload.name, spec.size, cell(ours, theirs[best], 3), best]))
     setting.conclude("float32 SpMM against cuSPARSE", ratios, 1.2)
+
+
+def through_cupy(spec, workload):
+    """A peer for each of cuSPARSE's algorithms that takes this case."""
+    from gnnkern.bench import _cupy_peers
+
+    taken = []
+    # A peer is good for one pair of operands, so its twin makes the trial.
+    for trial, peer in zip(_cupy_peers.peers(), _cupy_peers.peers(), strict=True):
+        try:
+            spec.build(workload, [trial]).peers[0].run()
+            taken.append(peer)
+        except _cupy_peers.cusparse.CuSparseError as error:
+            print(f"{peer.name} refuses {spec} on {workload.name}: {error}", file=sys.stderr)
+    if not taken:
+        raise RuntimeError(f"cuSPARSE refuses {spec} on {workload.name} with every algorithm")
+    return taken
 
 
 def attention(setting):

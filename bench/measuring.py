@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from gnnkern.bench._machine import peak_bytes
 from gnnkern.bench._timing import race
 from gnnkern.bench._workload import Workload
 
@@ -50,17 +51,8 @@ def measure_memory(case):
 
 
 def peak_megabytes(run, device):
-    """The most that `run` holds at once in torch's allocator, results included, and its result."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        before = torch.cuda.memory_allocated(device)
-        result = run()
-        return (torch.cuda.max_memory_allocated(device) - before) / 1e6, result
-    with torch.autograd.profiler.profile(profile_memory=True) as profile:
-        result = run()
-    events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
-    changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
-    return int(torch.tensor(changes).cumsum(0).max()) / 1e6, result
+    peak, result = peak_bytes(run, device)
+    return peak / 1e6, result
 
 
 def table(titles, lines):

@@ -3,15 +3,16 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
-import torch
-
 import gnnkern as gk
-from gnnkern.bench import _catalog, _report
-from gnnkern.bench._case import WrongResultError
-from gnnkern.bench._timing import race
-from gnnkern.bench._workload import GraphFileError, Workload
+from gnnkern import _checks, bench
+from gnnkern.bench import _catalog, _peers, _run
+from gnnkern.bench._case import dtype_name
+
+_DTYPES = {dtype_name(dtype): dtype for dtype in _checks.FLOATS}
+_PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,30 +20,56 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
         args.run(args)
-    except GraphFileError as error:
+    except (ValueError, OSError, MemoryError) as error:
         print(f"gnnkern: {error}", file=sys.stderr)
         return 2
-    except WrongResultError as error:
+    except bench.WrongResultError as error:
         print(f"gnnkern: WRONG RESULT in {error}", file=sys.stderr)
         return 1
     return 0
 
 
 def _info(args: argparse.Namespace) -> None:
-    print(_report.facts(gk.info()))
+    info = gk.info()
+    for key, value in info.items():
+        text = ", ".join(value) or "none" if isinstance(value, list) else value
+        print(f"{key:<{max(map(len, info))}}  {text}")
 
 
 def _bench(args: argparse.Namespace) -> None:
-    if args.threads:
-        torch.set_num_threads(args.threads)
-    device = args.device
-    workload = Workload.load(args.graph, device) if args.graph else Workload.generate(device=device)
-    print(_report.heading(workload), flush=True)
-    results = []
-    for spec in _catalog.specs(args.ops, args.widths, args.heads):
-        results.append(race(spec.build(workload)))
-        print(_report.row(spec, results[-1]), flush=True)
-    print(_report.summary(results))
+    graph, peers = None, args.peers
+    if args.graph:
+        graph = gk.read_graph(
+            args.graph,
+            relabel=args.relabel,
+            header=args.header,
+            columns=args.columns and tuple(args.columns),
+            comments=args.comments,
+        )
+    if peers and "all" in peers:
+        peers = list(filter(_peers.installed, _peers.FAMILIES))
+    report = bench.run(
+        graph,
+        name=args.graph and args.graph.stem,
+        ops=args.ops,
+        widths=args.widths,
+        heads=args.heads,
+        dtypes=[_DTYPES[name] for name in args.dtypes],
+        passes=args.passes,
+        peers=peers,
+        device=args.device,
+        threads=args.threads,
+        seconds=args.seconds,
+        show=args.show,
+    )
+    if args.json:
+        report.save(args.json)
+    if args.plot:
+        report.plot(args.plot)
+
+
+def _compare(args: argparse.Namespace) -> None:
+    print(bench.Report.load(args.before).compare(bench.Report.load(args.after)))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -56,28 +83,51 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("prefix", help="print where the C API is installed").set_defaults(
         run=lambda args: print(gk.info()["prefix"])
     )
-    bench = commands.add_parser(
+    race = commands.add_parser(
         "bench",
-        help="check each kernel and race it against plain torch",
-        description="Check each kernel's result, then time it against the best plain-torch way.",
+        help="check each kernel and race it against its peers",
+        description="Check each kernel's result, then time it beside the other ways to get it.",
     )
-    bench.set_defaults(run=_bench)
-    bench.add_argument(
+    race.set_defaults(run=_bench)
+    _add_graph_options(race)
+    _add_race_options(race)
+    _add_output_options(race)
+    compare = commands.add_parser("compare", help="compare two results of bench --json")
+    compare.set_defaults(run=_compare)
+    compare.add_argument("before", type=Path, metavar="BEFORE.json")
+    compare.add_argument("after", type=Path, metavar="AFTER.json")
+    plot = commands.add_parser("plot", help="draw a result of bench --json")
+    plot.set_defaults(run=lambda args: bench.Report.load(args.results).plot(args.image))
+    plot.add_argument("results", type=Path, metavar="RESULTS.json")
+    plot.add_argument("image", type=_image, metavar="IMAGE", help="a .png, .svg or .pdf file")
+    return parser
+
+
+def _add_graph_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the graph").add_argument
+    add(
         "graph",
         nargs="?",
         type=Path,
-        metavar="GRAPH.npz",
-        help="holds edge_index [2,E] and optionally num_nodes (default: a generated graph)",
+        metavar="GRAPH",
+        help="an edge list, Matrix Market, .npz or gnnkern file (default: a generated graph)",
     )
-    bench.add_argument(
+    add("--relabel", action="store_true", help="number an edge list's sparse or textual ids from 0")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether its first row is one")
+    add("--columns", nargs=2, type=int, metavar=("SRC", "DST"), help="their positions, from 0")
+    add("--comments", metavar="CHARS", help="the characters that start a comment (default: #%%)")
+
+
+def _add_race_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the race").add_argument
+    add(
         "--ops",
         nargs="+",
         choices=_catalog.KERNELS,
-        default=list(_catalog.KERNELS),
         metavar="OP",
         help="kernels to race, among %(choices)s (default: all)",
     )
-    bench.add_argument(
+    add(
         "--widths",
         nargs="+",
         type=_positive,
@@ -85,7 +135,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="F",
         help="feature widths (default: 64)",
     )
-    bench.add_argument(
+    add(
         "--heads",
         nargs="+",
         type=_head_shape,
@@ -93,30 +143,71 @@ def _parser() -> argparse.ArgumentParser:
         metavar="HxD",
         help="head count x head width, for attention and softmax (default: 8x8)",
     )
-    bench.add_argument(
-        "--device", type=_device, default="cpu", help="cpu, cuda or cuda:N (default: cpu)"
+    add(
+        "--dtypes",
+        nargs="+",
+        choices=_DTYPES,
+        default=["float32"],
+        metavar="DTYPE",
+        help="among %(choices)s (default: float32)",
     )
-    bench.add_argument(
-        "--threads", type=_positive, metavar="N", help="threads for both sides (default: torch's)"
+    add(
+        "--passes",
+        nargs="+",
+        choices=_run.PASSES,
+        metavar="PASS",
+        help="forward, or backward, which includes it (default: both, but no repeated kernel)",
     )
-    return parser
+    add(
+        "--peers",
+        nargs="+",
+        choices=[*_peers.FAMILIES, "all"],
+        metavar="PEER",
+        help=f"among %(choices)s (default: those installed, except {_peers.SLOW_TO_START})",
+    )
+    add("--device", choices=_run.devices(), default="cpu", help="for all sides (default: cpu)")
+    add("--threads", type=_positive, metavar="N", help="for all sides (default: torch's)")
+    add(
+        "--seconds",
+        type=float,
+        default=_run.SECONDS,
+        metavar="S",
+        help="time for each side of each case (default: %(default)s)",
+    )
+
+
+def _add_output_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the results").add_argument
+    add(
+        "--show",
+        choices=["fastest", "all"],
+        default="fastest",
+        help="which peers the table lists, besides those that fail (default: fastest)",
+    )
+    add("--json", type=_output, metavar="FILE", help="save every figure, the hardware and versions")
+    add("--plot", type=_image, metavar="IMAGE", help="draw them in a .png, .svg or .pdf file")
+
+
+def _output(text: str) -> Path:
+    """Checked now, so that a long run is not lost to a slip."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"expected a file in an existing folder, got {text!r}")
+    return path
+
+
+def _image(text: str) -> Path:
+    if not text.lower().endswith(_PLOT_FORMATS):
+        raise argparse.ArgumentTypeError(f"expected a .png, .svg or .pdf file, got {text!r}")
+    if find_spec("matplotlib") is None:
+        raise argparse.ArgumentTypeError("plots need matplotlib, which is the extra gnnkern[plot]")
+    return _output(text)
 
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive integer, got {text!r}")
     return int(text)
-
-
-def _device(text: str) -> torch.device:
-    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())] if gk.info()["cuda"] else []
-    usable = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
-    if text not in usable:
-        raise argparse.ArgumentTypeError(
-            f"expected a device that torch sees and gnnkern was built for ({', '.join(usable)}), "
-            f"got {text!r}"
-        )
-    return torch.device(text)
 
 
 def _head_shape(text: str) -> tuple[int, int]:

@@ -1,11 +1,13 @@
 import itertools
+import json
 from dataclasses import replace
 
 import pytest
 import torch
 
 import gnnkern as gk
-from gnnkern.bench import _timing
+from gnnkern import bench
+from gnnkern.bench import _machine, _timing
 from gnnkern.bench._case import Case, Entrant, Pass, Spec, WrongResultError
 from gnnkern.bench._catalog import KERNELS, specs
 from gnnkern.bench._workload import Workload
@@ -19,6 +21,19 @@ def workload(device):
     """Shuffled and directed, with duplicates, self-loops, dead ends and isolated nodes."""
     edges = torch.randint(300, (2, 1200), generator=torch.Generator().manual_seed(0))
     return Workload("small", torch.cat([edges, edges[:, :40]], dim=1).to(device), 310)
+
+
+@pytest.fixture
+def run(monkeypatch, workload):
+    monkeypatch.setattr(_machine, "_CACHES_STREAMED", 0)
+    monkeypatch.setattr(_machine, "_LEAST_BYTES_STREAMED", 4096)
+    defaults = {"widths": [5], "heads": [(3, 2)], "seconds": 0, "threads": 1, "show": None}
+    defaults |= {"peers": ["embedding_bag", "sparse", "indexing", "scipy"]}
+    return lambda graph=workload.graph, **options: bench.run(graph, **defaults | options)
+
+
+def statuses(case):
+    return {peer["name"]: peer["status"] for peer in case["peers"]}
 
 
 def check(case):
@@ -112,8 +127,7 @@ def test_race_interleaves_and_reports_medians_of_the_fastest_variants(monkeypatc
     case = Case("fake", entrant("ours", 50, 2, 70, 2), peers, lambda ours, theirs: None, CPU)
     result = _timing.race(case, seconds_each=40)
     assert (result.ours, result.peers) == (2, {"fast": 3, "slow": 100})
-    assert (result.best_peer, result.speedup()) == ("fast", 1.5)
-    assert calls.count("slow") == 3
+    assert calls.count("slow") == 3  # its first call is taken for a compilation
     assert len(list(itertools.groupby(calls))) > 15
 
 
@@ -123,3 +137,136 @@ def test_the_generated_graph_is_undirected_and_heavy_tailed(device):
     assert torch.equal(workload.adjacency.col, workload.dst)
     degree = workload.adjacency.counts
     assert degree.max() > 20 * degree.median()
+
+
+def test_a_hopeless_slow_peer_is_called_once(monkeypatch):
+    monkeypatch.setattr(_timing, "_timed", lambda run: (run(), None))
+    ours, *peers = (Entrant(str(s), lambda s=s: s, id) for s in (0.1, 1, 1.5, 9))
+    result = _timing.race(Case("fake", ours, peers, lambda ours, theirs: None, CPU), hopeless=2)
+    assert [len(timing.seconds) for timing in result.timings] == [3, 2, 2, 1]
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.float16], ids=str)
+def test_every_op_runs_on_a_bipartite_graph_in_each_dtype(run, workload, dtype):
+    edges = torch.stack([workload.src, workload.dst % 70])
+    cases = run(gk.Graph.from_edge_index(edges, (310, 75)), dtypes=[dtype]).data["cases"]
+    skipped = {case["op"] for case in cases if case["ours"]["status"] != "ok"}
+    ties = {"spmm_max", "segment_max"} if dtype.itemsize == 2 else set()
+    assert skipped == {"khop", "ppr", "induced"} | ties
+    assert all(case["checked"] for case in cases if case["ours"]["status"] == "ok")
+    if dtype == torch.float64:
+        assert {status for case in cases for status in statuses(case).values()} == {"ok"}
+
+
+def test_numba_peers_agree_with_the_kernels(workload):
+    peer = pytest.importorskip("gnnkern.bench._numba_peers", exc_type=ImportError).peer
+    on_host = Workload.of("small", workload.graph, CPU)
+    ops = {"spmm_sum": "sum", "spmm_weighted": "sum", "spmm_mean": "mean", "segment_max": "max"}
+    for op, reduce in ops.items():
+        check(with_kernel(op, KERNELS[op].ours).build(on_host, [peer(reduce)]))
+
+
+def test_contenders_race_and_their_failures_are_rows(run):
+    prepared = []
+
+    def by_index(graph):
+        prepared.append(graph)
+        src, dst = graph.edge_index
+        return lambda x, weight: torch.zeros_like(x).index_add(0, dst, weight[:, None] * x[src])
+
+    def raising(error):
+        def function(*inputs):
+            raise error
+
+        return lambda graph: function
+
+    entries = {
+        "mine": (by_index, "ok"),
+        "unweighted": (lambda graph: lambda x, w: gk.spmm(graph, x, w * 0 + 1), "wrong"),
+        "infinite": (lambda graph: lambda x, w: gk.spmm(graph, x, w) + torch.inf, "wrong"),
+        "silent": (lambda graph: lambda x, weight: None, "wrong"),
+        "greedy": (raising(torch.OutOfMemoryError("no room")), "out of memory"),
+        "partial": (raising(NotImplementedError("not yet")), "unsupported"),
+        "broken": (raising(KeyError("oops")), "failed"),
+    }
+    own = [bench.Contender(name, "spmm_weighted", entry[0]) for name, entry in entries.items()]
+    report = run(contenders=own, peers=["embedding_bag"])
+    assert len(prepared) == len(report.data["cases"]) == 2
+    for case in report.data["cases"]:
+        assert statuses(case) == {"embedding_bag": "ok"} | {k: v[1] for k, v in entries.items()}
+        fastest = min(peer["median"] for peer in case["peers"] if peer["status"] == "ok")
+        assert case["speedup"] == fastest / case["ours"]["median"]
+    assert "greedy: out of memory: no room" in str(report)
+
+
+def test_what_would_not_fit_is_not_run(run, monkeypatch, workload):
+    def attention(free):
+        monkeypatch.setattr(_machine, "free_bytes", lambda device: free)
+        options = {"ops": ["gat_attention"], "heads": [(1, 64)], "passes": ["backward"]}
+        return run(device="cpu", **options).data["cases"][0]
+
+    assert statuses(attention(2_000_000)) == {
+        "bag per head": "ok",
+        "gather+scatter": "out of memory",
+    }
+    alone = attention(800_000)
+    assert (alone["ours"]["status"], alone["checked"], alone["speedup"]) == ("ok", False, None)
+    assert attention(100_000)["ours"]["status"] == "out of memory"
+
+
+def test_ours_is_checked_without_a_peer_in_the_race(run, monkeypatch):
+    assert run(ops=["spmm_sum"], peers=[]).data["cases"][0]["checked"]
+    faulty = replace(KERNELS["spmm_sum"], ours=KERNELS["spmm_mean"].ours)
+    monkeypatch.setitem(KERNELS, "spmm_sum", faulty)
+    with pytest.raises(bench.WrongResultError, match="our output"):
+        run(ops=["spmm_sum"], peers=[])
+
+
+def test_traffic_and_memory_follow_the_sizes(run):
+    (case,) = run(ops=["spmm_weighted"], passes=["forward"]).data["cases"]
+    features, edges = 310 * 5 * 4, 1240
+    assert case["least_bytes"] == 2 * features + 8 * edges
+    assert case["gathered_bytes"] == features + (8 + 5 * 4) * edges
+    assert features <= case["ours"]["peak_bytes"] < 10 * features
+
+
+def test_reports_are_saved_and_compared(run, tmp_path):
+    report, path = run(ops=["spmm_mean", "gather_src", "sddmm"], passes=["forward"]), tmp_path / "a"
+    for case in report.data["cases"]:
+        case["ours"] |= {"median": 1.0, "quartiles": [0.9, 1.1]}
+    report.save(path)
+    later = bench.Report.load(path)
+    assert later == report
+    faster, noisy, _ = later.data["cases"]
+    faster["ours"] |= {"median": 0.5, "quartiles": [0.4, 0.6]}
+    noisy["ours"] |= {"median": 1.25, "quartiles": [1.0, 1.3]}
+    later.data["cases"].pop()
+    later.data["graph"]["num_edges"] += 1
+    lines = {line.split()[0]: line for line in report.compare(later).splitlines() if line}
+    assert lines["spmm_mean"].split()[-3:] == ["2.00x", "1.00x", "faster"]
+    assert lines["gather_src"].endswith("within noise")
+    assert lines["sddmm"].endswith("only before")
+    assert "DIFFERENT" in lines
+    assert "SLOWER" in later.compare(report)
+    path.write_text(json.dumps(report.data | {"version": 2}))
+    with pytest.raises(ValueError, match="expected version 1, got 2"):
+        bench.Report.load(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ops": ["spmv"]}, "ops among spmm_sum"),
+        ({"ops": "sddmm"}, "ops to be a list"),
+        ({"widths": [0]}, "widths from 1"),
+        ({"heads": [8, 8]}, "pairs"),
+        ({"dtypes": [torch.int32]}, "dtypes among"),
+        ({"peers": ["dgl"]}, "peers among"),
+        ({"seconds": -1}, "seconds"),
+        ({"contenders": [bench.Contender("mine", "ppr", id)]}, "contender's op"),
+        ({"graph": torch.zeros(2, 3)}, "a Graph or a path"),
+    ],
+)
+def test_a_bad_choice_is_named(run, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        run(**options)

@@ -1,3 +1,8 @@
-"""The machinery of `gnnkern bench`. It has no public Python API."""
+"""`gnnkern bench` from Python: check and time the kernels beside their peers, and your own."""
 
-__all__: list[str] = []
+from gnnkern.bench._case import WrongResultError
+from gnnkern.bench._peers import Contender
+from gnnkern.bench._report import Report
+from gnnkern.bench._run import run
+
+__all__ = ["Contender", "Report", "WrongResultError", "run"]

@@ -48,6 +48,7 @@ class Peer:
     takes_matrix: bool = False  # per-edge inputs arrive as the values of a sparse CSR tensor
     passes: Sequence[Pass] = tuple(Pass)
     devices: Sequence[str] = ("cpu", "cuda")
+    messages: int = 0  # at most how many temporaries with a full row for each edge it holds at once
 
     @property
     def variant(self) -> str:
@@ -73,6 +74,7 @@ class Case:
     peers: Sequence[Entrant]
     compare: Callable[[Any, Any], None]
     device: torch.device
+    verify: Callable[[Any], None] | None = None  # holds our result to float64, without a peer
 
     def check(self, ours: Any, peer: Entrant, theirs: Any) -> None:
         """Compare what `self.ours.run()` and `peer.run()` returned."""
@@ -95,6 +97,15 @@ class Kernel(Protocol):
         """This kernel's shapes, given the feature widths and head shapes asked for."""
 
     def describe(self, shape: Shape) -> str: ...
+
+    def obstacle(self, spec: Spec, workload: Workload) -> str | None:
+        """Why the case cannot be raced, if it cannot."""
+
+    def footprint(self, spec: Spec, workload: Workload, peer: Peer | None) -> int:
+        """A generous estimate of the bytes needed to run and check `peer`, or ours alone."""
+
+    def traffic(self, spec: Spec, workload: Workload) -> tuple[int | None, int | None]:
+        """Bytes moved, where known: with each array once, and with source rows once per edge."""
 
     def build(self, spec: Spec, workload: Workload, peers: Sequence[Peer]) -> Case: ...
 

@@ -32,6 +32,7 @@ EPS = 1e-5
 _FANOUT_OF_INDUCED_SETS = 20
 _ROOTS_CHECKED_EXACTLY = 7
 _POWER_ITERATIONS = 100
+_BYTES_PER_EDGE_VISITED = 96  # a dozen index arrays
 _SCORE_TOLERANCE = 1e-6  # rounding, and the (1 - ALPHA) ** _POWER_ITERATIONS that is left out
 
 
@@ -60,6 +61,22 @@ class ExtractionKernel:
 
     def describe(self, shape: Shape) -> str:
         return f"{shape[0]} roots"
+
+    def obstacle(self, spec: Spec, workload: Workload) -> str | None:
+        if spec.pass_ not in self.passes:
+            return "extractors have no backward pass"
+        return "extractors need a square graph" if workload.num_src != workload.num_dst else None
+
+    def footprint(self, spec: Spec, workload: Workload, peer: Peer | None) -> int:
+        if peer is None:
+            return 0
+        roots = draw_roots(workload, *spec.shape)
+        nodes = self.ours(workload.graph, *self.arguments(workload, roots)).node_id
+        edges = int(workload.adjacency.counts[nodes].sum()) + workload.num_edges
+        return _BYTES_PER_EDGE_VISITED * edges + 8 * len(roots) * workload.num_nodes
+
+    def traffic(self, spec: Spec, workload: Workload) -> tuple[None, None]:
+        return None, None
 
     def build(self, spec: Spec, workload: Workload, peers: Sequence[Peer]) -> Case:
         roots = draw_roots(workload, *spec.shape)

@@ -3,7 +3,9 @@
 import os
 import platform
 import re
+from collections.abc import Callable
 from importlib.metadata import distributions
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,28 @@ def cache_bytes() -> int:
     return max((int(file.read_text().rstrip("K\n")) << 10 for file in files), default=0)
 
 
+def require_memory(needed: int, device: torch.device, what: str = "it needs") -> None:
+    """Linux grants what it does not have and kills the process later, so this refuses first."""
+    if device.type == "cpu" and needed > (free := free_bytes(device)):
+        raise MemoryError(f"{what} about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
+
+
+def peak_bytes(run: Callable[[], Any], device: torch.device) -> tuple[int, Any]:
+    """The most that `run` holds at once in torch's allocator, results included, and its result."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        result = run()
+        return torch.cuda.max_memory_allocated(device) - before, result
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler prints each start and stop
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        result = run()
+    recorded: Any = profile.kineto_results
+    events = [event for event in recorded.events() if event.name() == "[memory]"]
+    changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
+    return max(accumulate(changes, initial=0)), result
+
+
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -78,6 +102,8 @@ def streams(source: Tensor, floats_written: int = 0) -> list[Entrant]:
 
     def way(read: Any) -> Entrant:
         def run() -> Any:
+            if not floats_written:
+                return read(flat)
             # NumPy asks for huge pages, as gnnkern does and torch does not.
             return read(flat), torch.from_numpy(np.empty(floats_written, np.float32)).zero_()
 

@@ -1,10 +1,10 @@
-"""PyTorch Geometric as a peer. Importing this module needs PyG and Numba."""
+"""PyTorch Geometric as a peer. Importing this module needs PyG, and `ppr` Numba."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-import numba
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
@@ -44,7 +44,9 @@ def _backward_edges(csr: Csr) -> EdgeIndex:
 
 
 def _ppr(csr: Csr, roots: Tensor) -> Batch:
-    numba.set_num_threads(min(torch.get_num_threads(), numba.get_num_threads()))
+    from gnnkern.bench._numba_peers import use_torch_threads
+
+    use_torch_threads()
     (root, node), score = get_ppr(_backward_edges(csr), ALPHA, EPS, roots, csr.num_rows)
     member = (node == root).cumsum(0) - 1  # each root's list begins with itself
     return Batch(member * csr.num_rows + node, score=score)
@@ -55,6 +57,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "spmm_weighted": partial(_propagate, reduce="sum"),
     "spmm_mean": partial(_propagate, reduce="mean"),
     "spmm_max": partial(_propagate, reduce="max"),
+    "sddmm": lambda csr, a, b: (a.index_select(0, csr.row) * b.index_select(0, csr.col)).sum(-1),
     "edge_softmax": _softmax,
     "segment_sum": _scatter,
     "segment_mean": partial(_scatter, reduce="mean"),
@@ -63,9 +66,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "gat_attention": partial(_torch_peers.gat, _attend),
     "gatv2_attention": partial(_torch_peers.gatv2, _attend),
     "dot_attention": partial(_torch_peers.dot, _attend),
-    "ppr": _ppr,
 }
-PEERS = {op: Peer("PyG", function) for op, function in _FUNCTIONS.items()}
+PEERS = {
+    op: Peer("PyG", function, messages=8 if op.endswith(("attention", "max")) else 4)
+    for op, function in _FUNCTIONS.items()
+}
+PEERS["ppr"] = Peer("PyG", _ppr, devices=["cpu"])
 
 
 def compiled(op: str, dynamic: bool = False) -> Peer:
@@ -82,4 +88,4 @@ def compiled(op: str, dynamic: bool = False) -> Peer:
         ):
             return optimised(*arguments)
 
-    return Peer("PyG compiled", run)
+    return replace(PEERS[op], name="PyG compiled", function=run)

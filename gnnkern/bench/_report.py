@@ -1,55 +1,96 @@
-"""The text that the command prints. Columns are fixed so that rows can appear as they finish."""
+"""The results of a run: as text, as JSON, as a plot, and beside another run's."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
-import torch
+from gnnkern.bench import _table
+from gnnkern.bench._table import Record
 
-import gnnkern as gk
-from gnnkern.bench._case import Spec
-from gnnkern.bench._timing import Result
-from gnnkern.bench._workload import Workload
-
-_COLUMNS = "{:<16}{:>9}  {:<8}{:>10}{:>10}{:>9}  {}"
-
-
-def facts(info: Mapping[str, object]) -> str:
-    width = max(map(len, info))
-    return "\n".join(f"{key:<{width}}  {_readable(value)}" for key, value in info.items())
+FORMAT, VERSION = "gnnkern bench", 1
+_LEAST_CHANGE = 1.05  # calls within one run agree better than two runs do
+_CHANGE = "{:>11}{:>11}{:>10}{:>9}  {}"
 
 
-def setting(device: torch.device) -> str:
-    if device.type == "cuda":
-        return f"float32, {torch.cuda.get_device_name(device)}, torch {torch.__version__}"
-    info = gk.info()
-    return f"float32, {info['isa']}, threads: {info['threads']}, torch {torch.__version__}"
+@dataclass(frozen=True)
+class Report:
+    """What `run` measured. `data` is the JSON document."""
+
+    data: dict[str, Any] = field(repr=False)
+
+    def __str__(self) -> str:
+        """The table, with every peer."""
+        rows = (_table.rows(case, self.data["ceiling"], True) for case in self.data["cases"])
+        return "\n".join([_table.heading(self.data), *rows, _table.summary(self.data)])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes `data` as JSON."""
+        Path(path).write_text(json.dumps(self.data, indent=1) + "\n")
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Report:
+        """Reads what `save` wrote."""
+        try:
+            data = json.loads(Path(path).read_text())
+        except ValueError as error:
+            raise ValueError(f"{path}: expected JSON: {error}") from None
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise ValueError(f"{path}: expected the results of {FORMAT}, got other JSON")
+        if data.get("version") != VERSION:
+            raise ValueError(f"{path}: expected version {VERSION}, got {data.get('version')}")
+        return Report(data)
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Draws each peer's time over ours, in the format that `path` ends in. Needs matplotlib."""
+        from gnnkern.bench._plot import draw
+
+        draw(self.data, path)
+
+    def compare(self, later: Report) -> str:
+        """A table of how our times changed from this run to `later`."""
+        before, after = (
+            {_table.key(case): case for case in report.data["cases"] if _table.timed(case["ours"])}
+            for report in (self, later)
+        )
+        shared = [key for key in before if key in after]
+        if not shared:
+            raise ValueError("compare: expected runs with a timed case in common, got none")
+        lines = []
+        for describe in (_table.graph_line, _table.machine_line):
+            old, new = describe(self.data), describe(later.data)
+            lines += [old] if old == new else [f"DIFFERENT before: {old}", f"{'after:':>17} {new}"]
+        titles = _CHANGE.format("before ms", "after ms", "speed-up", "peers'", "verdict")
+        lines += ["", _table.CASE_TITLES + titles]
+        for key in before | after:
+            if key in shared:
+                change = _change(before[key], after[key])
+            else:
+                change = f"  timed only {'before' if key in before else 'after'}"
+            lines.append(_table.CASE.format(*key) + change)
+        mean = geometric_mean(
+            before[k]["ours"]["median"] / after[k]["ours"]["median"] for k in shared
+        )
+        return "\n".join([*lines, "", f"Speed-up {mean:.2f}x in geometric mean of {len(shared)}."])
 
 
-def heading(workload: Workload) -> str:
-    titles = ("kernel", "shape", "pass", "ours ms", "torch ms", "speed-up", "best torch way")
-    return (
-        f"{workload.name}: {workload.num_nodes:,} nodes, {workload.num_edges:,} edges, "
-        f"largest in-degree {int(workload.adjacency.counts.max()):,}\n"
-        f"{setting(workload.device)}\n\n{_COLUMNS.format(*titles)}"
+def _change(before: Record, after: Record) -> str:
+    """The peers did not change, so their speed-up shows how far the machine drifted."""
+    old, new = before["ours"], after["ours"]
+    speedup, verdict = old["median"] / new["median"], "within noise"
+    if speedup > _LEAST_CHANGE and new["quartiles"][1] < old["quartiles"][0]:
+        verdict = "faster"
+    elif speedup < 1 / _LEAST_CHANGE and new["quartiles"][0] > old["quartiles"][1]:
+        verdict = "SLOWER"
+    was, now = (
+        {peer["name"]: peer["median"] for peer in filter(_table.timed, case["peers"])}
+        for case in (before, after)
     )
-
-
-def row(spec: Spec, result: Result) -> str:
-    best = min(result.peers, key=result.peers.__getitem__)
-    times = (f"{seconds * 1e3:.3f}" for seconds in (result.ours, result.peers[best]))
-    speedup = f"{result.peers[best] / result.ours:.2f}x"
-    return _COLUMNS.format(spec.op, spec.size, spec.pass_.value, *times, speedup, best)
-
-
-def summary(results: Sequence[Result]) -> str:
-    speedups = [min(result.peers.values()) / result.ours for result in results]
-    return (
-        f"\nEvery result verified. Speed-up {geometric_mean(speedups):.2f}x in geometric mean; "
-        f"slower than torch in {sum(speedup < 1 for speedup in speedups)} of {len(speedups)}."
-    )
-
-
-def _readable(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ", ".join(map(str, value)) or "none"
-    return "none" if value is None else str(value)
+    drifts = [was[name] / now[name] for name in was if name in now]
+    drift = f"{geometric_mean(drifts):.2f}x" if drifts else "-"
+    times = (f"{1e3 * figures['median']:.3f}" for figures in (old, new))
+    return _CHANGE.format(*times, f"{speedup:.2f}x", drift, verdict)

@@ -96,8 +96,7 @@ def _checked_first_calls(
             case.check(ours, peer, theirs)
             timings.append(Timing(peer, [seconds]))
         except Exception as error:
-            our_fault = type(error) is WrongResultError
-            if on_failure is None or our_fault:
+            if on_failure is None or type(error) is WrongResultError:  # which blames ours
                 raise
             on_failure(peer, error)
         theirs = None

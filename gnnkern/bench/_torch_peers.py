@@ -116,11 +116,13 @@ def _reductions(reduce: str) -> list[Peer]:
     return _either_index("sparse.mm", function, takes_matrix=True, devices=["cpu"])
 
 
-def _attentions(gathered: Callable[..., Tensor], by_head: Callable[..., Tensor]) -> list[Peer]:
+def _attentions(
+    gathered: Callable[..., Tensor], by_head: Callable[..., Tensor], messages: int = 0
+) -> list[Peer]:
     # Gathering whole messages only competes once embedding_bag's backward has to sort per head.
     return [
-        Peer("bag per head", by_head),
-        Peer("gather+scatter", partial(gathered, _attend), passes=[Pass.BACKWARD]),
+        Peer("bag per head", by_head, messages=messages),
+        Peer("gather+scatter", partial(gathered, _attend), passes=[Pass.BACKWARD], messages=8),
     ]
 
 
@@ -136,17 +138,17 @@ _CSR_WITHOUT_WEIGHTS = _either_index("CSR product", _csr_product, passes=[Pass.B
 UNWEIGHTED_SUM = [*SUM, *_CSR_WITHOUT_WEIGHTS]
 MEAN = [*_either_index("embedding_bag", partial(_bag, mode="mean")), *_reductions("mean")]
 # torch.sparse.mm takes a reduction only on the CPU, where scatter_reduce is no match for it.
-MAX = [*_reductions("amax"), Peer("gather+scatter", _gathered_max, devices=["cuda"])]
+MAX = [*_reductions("amax"), Peer("gather+scatter", _gathered_max, devices=["cuda"], messages=6)]
 SEGMENT_SUM = [*_BAG_SUM, Peer("scatter_add", _scatter)]
 _scatter_max = partial(_scatter, reduce="amax")
 SEGMENT_MAX = [
     *_reductions("amax"),
     Peer("scatter_reduce", _scatter_max, passes=FORWARD_ONLY),
-    Peer("scatter_reduce", _scatter_max, passes=[Pass.BACKWARD], devices=["cuda"]),
+    Peer("scatter_reduce", _scatter_max, passes=[Pass.BACKWARD], devices=["cuda"], messages=4),
 ]
 GATHER = [Peer("index_select", _at_cols), *_BAG_SUM]
 SDDMM = _either_index("sampled_addmm", _sampled_dot)
 SOFTMAX = [Peer("gather+scatter", _softmax)]
 GAT = _attentions(gat, _gat_by_head)
-GATV2 = _attentions(gatv2, _gatv2_by_head)
+GATV2 = _attentions(gatv2, _gatv2_by_head, messages=4)
 DOT = _attentions(dot, _dot_by_head)

@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import warnings
-import zipfile
-import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 import gnnkern as gk
-
-
-class GraphFileError(ValueError):
-    """A graph file is missing or unusable; the message is one line."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,32 +52,33 @@ class Csr:
 class Workload:
     """One graph: a `Graph` over the edges as they came, and sorted patterns for the peers."""
 
-    def __init__(self, name: str, edge_index: Tensor, num_nodes: int | None = None) -> None:
+    def __init__(
+        self, name: str, edge_index: Tensor, num_nodes: int | tuple[int, int] | None = None
+    ) -> None:
         self.name = name
         self.device = edge_index.device
         self.graph = gk.Graph.from_edge_index(edge_index, num_nodes)
-        self.num_nodes: int = self.graph.num_nodes
+        self.num_src: int = self.graph.num_src
+        self.num_dst: int = self.graph.num_dst
         self.num_edges: int = self.graph.num_edges
         self.src, self.dst = edge_index.long()
         # Derived in torch rather than from the Graph, so that the peers also check its builder.
-        self.order = (self.dst * self.num_nodes + self.src).argsort(stable=True)
+        self.order = (self.dst * self.num_src + self.src).argsort(stable=True)
         row = self.dst[self.order]
-        ptr = torch.searchsorted(row, torch.arange(self.num_nodes + 1, device=self.device))
-        self.adjacency = Csr(ptr, row, self.src[self.order], self.num_nodes)
+        ptr = torch.searchsorted(row, torch.arange(self.num_dst + 1, device=self.device))
+        self.adjacency = Csr(ptr, row, self.src[self.order], self.num_src)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.graph.num_nodes
+
+    @classmethod
+    def of(cls, name: str, graph: gk.Graph, device: torch.device | str) -> Workload:
+        return cls(name, graph.edge_index.to(device), (graph.num_src, graph.num_dst))
 
     @classmethod
     def load(cls, path: Path, device: torch.device | str = "cpu") -> Workload:
-        """Read `edge_index`, and `num_nodes` if it is there, from an `.npz` file."""
-        try:
-            edge_index, num_nodes = _read_npz(path)
-            workload = cls(path.stem, edge_index.to(device), num_nodes)
-        except OSError as error:
-            raise GraphFileError(f"{path}: {error.strerror or error}") from error
-        except (ValueError, IndexError, TypeError, zipfile.BadZipFile, zlib.error) as error:
-            raise GraphFileError(f"{path}: {error}") from error
-        if workload.num_edges == 0:
-            raise GraphFileError(f"{path}: the graph has no edges")
-        return workload
+        return cls.of(path.stem, gk.read_graph(path), device)
 
     @classmethod
     def generate(
@@ -117,26 +111,13 @@ class Workload:
         """Each destination's edges, by their position in the file."""
         return replace(self.adjacency, col=self.order, num_cols=self.num_edges)
 
-    def selection(self, nodes: Tensor) -> Csr:
+    def sources(self) -> Csr:
+        return self._selection(self.src, self.num_src)
+
+    def destinations(self) -> Csr:
+        return self._selection(self.dst, self.num_dst)
+
+    def _selection(self, nodes: Tensor, num_nodes: int) -> Csr:
         """One row for each of `nodes`, with that node as its only entry."""
         ptr = torch.arange(len(nodes) + 1, device=self.device)
-        return Csr(ptr, ptr[:-1], nodes, self.num_nodes)
-
-
-def _read_npz(path: Path) -> tuple[Tensor, int | None]:
-    with path.open("rb") as file:
-        if not zipfile.is_zipfile(file):
-            raise ValueError("not an .npz archive, or a truncated one")
-        file.seek(0)
-        arrays = np.load(file, allow_pickle=False)
-        if "edge_index" not in arrays:
-            raise ValueError(f"expected an array named edge_index, got {arrays.files}")
-        edge_index, num_nodes = arrays["edge_index"], arrays.get("num_nodes")
-    if edge_index.dtype.kind not in "iu":
-        raise ValueError(f"edge_index must hold integers, got {edge_index.dtype}")
-    if num_nodes is not None and (num_nodes.size != 1 or num_nodes.dtype.kind not in "iu"):
-        raise ValueError(
-            f"num_nodes must be one integer, got {num_nodes.dtype} of shape {num_nodes.shape}"
-        )
-    edges = torch.from_numpy(edge_index.astype(np.int64, order="C"))
-    return edges, None if num_nodes is None else num_nodes.item()
+        return Csr(ptr, ptr[:-1], nodes, num_nodes)

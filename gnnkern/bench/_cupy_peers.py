@@ -5,14 +5,17 @@ bindings beneath it.
 """
 
 import ctypes
-import sys
+from typing import Any
 
 import torch
+from cupy.cuda import Device
 from cupy.cuda.device import get_cusparse_handle
 from cupy_backends.cuda.api.runtime import CUDA_R_32F
 from cupy_backends.cuda.libs import cusparse
+from torch import Tensor
 
-from gnnkern.bench._case import Peer
+from gnnkern.bench._case import FORWARD_ONLY, Peer
+from gnnkern.bench._workload import Csr
 
 # Values of cusparseSpMMAlg_t, for which CuPy exports no names.
 ALGORITHMS = {"CSR_ALG1": 4, "CSR_ALG2": 6, "CSR_ALG3": 12}
@@ -25,18 +28,22 @@ class Product:
     CuPy's current stream and torch's are both the default one.
     """
 
-    def __init__(self, algorithm):
-        self.algorithm, self.arguments = algorithm, None
+    def __init__(self, algorithm: int) -> None:
+        self.algorithm = algorithm
+        self.arguments: tuple[Any, ...] = ()
 
-    def __call__(self, csr, x, matrix):
+    def __call__(self, csr: Csr, x: Tensor, matrix: Tensor | None = None) -> Tensor:
         out = x.new_empty(csr.num_rows, x.shape[1])
-        if self.arguments is None:
-            self._set_up(csr, x, matrix.values(), out)
-        cusparse.dnMatSetValues(self.out, out.data_ptr())
-        cusparse.spMM(*self.arguments)
+        with Device(x.get_device()):
+            if not self.arguments:
+                self._set_up(csr, x, (csr.ones if matrix is None else matrix).values(), out)
+            cusparse.dnMatSetValues(self.out, out.data_ptr())
+            cusparse.spMM(*self.arguments)
         return out
 
-    def _set_up(self, csr, x, values, out):
+    def _set_up(self, csr: Csr, x: Tensor, values: Tensor, out: Tensor) -> None:
+        if x.dtype != torch.float32:
+            raise TypeError(f"this peer takes float32, got {x.dtype}")
         sizes = csr.num_rows, csr.num_cols, len(values)
         arrays = csr.ptr.data_ptr(), csr.col.data_ptr(), values.data_ptr()
         int32, base = cusparse.CUSPARSE_INDEX_32I, cusparse.CUSPARSE_INDEX_BASE_ZERO
@@ -50,13 +57,13 @@ class Product:
         _preprocess(*self.arguments)
 
 
-def _dense(x):
+def _dense(x: Tensor) -> int:
     rows, width = x.shape
     order = cusparse.CUSPARSE_ORDER_ROW
     return cusparse.createDnMat(rows, width, width, x.data_ptr(), CUDA_R_32F, order)
 
 
-def _preprocess(*arguments):
+def _preprocess(*arguments: int) -> None:
     """CuPy does not bind this step. The library is the one that it has loaded."""
     pointer, enum = ctypes.c_void_p, ctypes.c_int
     function = ctypes.CDLL("libcusparse.so.12").cusparseSpMM_preprocess
@@ -65,19 +72,9 @@ def _preprocess(*arguments):
         raise cusparse.CuSparseError(status)
 
 
-def peers(spec, workload):
-    """One for each algorithm that takes this case."""
-
-    def peer(name):
-        return Peer(f"CuPy {name}", Product(ALGORITHMS[name]), torch.int32, takes_matrix=True)
-
-    taken = []
-    for name in ALGORITHMS:
-        try:
-            spec.build(workload, [peer(name)]).peers[0].run()
-            taken.append(peer(name))
-        except cusparse.CuSparseError as error:
-            print(f"{name} refuses {spec} on {workload.name}: {error}", file=sys.stderr)
-    if not taken:
-        raise RuntimeError(f"cuSPARSE refuses {spec} on {workload.name} with every algorithm")
-    return taken
+def peers() -> list[Peer]:
+    """One for each algorithm, good for one case."""
+    return [
+        Peer(f"CuPy {name}", Product(algorithm), torch.int32, True, FORWARD_ONLY, ["cuda"])
+        for name, algorithm in ALGORITHMS.items()
+    ]

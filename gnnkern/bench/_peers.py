@@ -1,0 +1,114 @@
+"""Who joins a race: the families of peers that are installed and chosen, and the user's own."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+
+import scipy.sparse
+import torch
+from torch import Tensor
+
+import gnnkern as gk
+from gnnkern.bench._case import FORWARD_ONLY, Peer, Spec, WrongPeerError
+from gnnkern.bench._workload import Csr
+
+# Each family, with the module that it needs.
+FAMILIES = {
+    "embedding_bag": "torch",
+    "sparse": "torch",
+    "indexing": "torch",
+    "scipy": "scipy",
+    "numba": "numba",
+    "cupy": "cupy",
+    "pyg": "torch_geometric",
+    "pyg-compiled": "torch_geometric",
+}
+SLOW_TO_START = "pyg-compiled"
+
+_TORCH_FAMILIES = dict.fromkeys(["embedding_bag", "bag per head"], "embedding_bag")
+_TORCH_FAMILIES |= dict.fromkeys(["sparse.mm", "CSR product", "sampled_addmm"], "sparse")
+
+# The ops that are a product with a sparse pattern, by how they reduce.
+_PRODUCTS = dict.fromkeys(["spmm_sum", "spmm_weighted", "edge_reduce", "segment_sum"], "sum")
+_PRODUCTS |= {f"{op}_{reduce}": reduce for op in ("spmm", "segment") for reduce in ("mean", "max")}
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A kernel of your own, which races in the cases of `op`.
+
+    `prepare(graph)` is called once a case and is not timed. Its graph has the edges sorted by
+    destination. It returns the function to time, which takes the op's tensors and returns its
+    output. Tensors with a row per edge are in that graph's order.
+    """
+
+    name: str
+    op: str
+    prepare: Callable[[gk.Graph], Callable[..., Tensor]]
+
+
+def installed(family: str) -> bool:
+    return find_spec(FAMILIES[family]) is not None
+
+
+def entering(
+    spec: Spec, device: torch.device, families: Collection[str], own: Collection[Contender]
+) -> list[Peer]:
+    peers = [
+        peer for peer in spec.kernel.peers if _TORCH_FAMILIES.get(peer.name, "indexing") in families
+    ]
+    reduce = _PRODUCTS.get(spec.op)
+    if "scipy" in families and reduce == "sum":
+        peers.append(_scipy_peer())
+    if "numba" in families and reduce and device.type == "cpu":
+        from gnnkern.bench import _numba_peers
+
+        peers.append(_numba_peers.peer(reduce))
+    if "cupy" in families and reduce == "sum" and device.type == "cuda":
+        from gnnkern.bench import _cupy_peers
+
+        peers += _cupy_peers.peers()
+    if "pyg" in families or "pyg-compiled" in families:
+        peers += _from_pyg(spec.op, families)
+    peers += [_own_peer(contender) for contender in own if contender.op == spec.op]
+    return [peer for peer in peers if spec.pass_ in peer.passes and device.type in peer.devices]
+
+
+def _from_pyg(op: str, families: Collection[str]) -> list[Peer]:
+    from gnnkern.bench._pyg_peers import PEERS, compiled
+
+    if op not in PEERS:
+        return []
+    if op == "ppr":  # Numba compiles it, as slowly as torch.compile does the others
+        return [PEERS[op]] if "pyg-compiled" in families else []
+    eager = [PEERS[op]] if "pyg" in families else []
+    return [*eager, compiled(op)] if "pyg-compiled" in families else eager
+
+
+def _scipy_peer() -> Peer:
+    @lru_cache(maxsize=1)
+    def matrix(csr: Csr, weight: Tensor | None) -> scipy.sparse.csr_array:
+        values = csr.ones.values() if weight is None else weight
+        arrays = values.numpy(), csr.col.numpy(), csr.ptr.numpy()
+        return scipy.sparse.csr_array(arrays, (csr.num_rows, csr.num_cols))
+
+    def product(csr: Csr, x: Tensor, weight: Tensor | None = None) -> Tensor:
+        return torch.from_numpy(matrix(csr, weight) @ x.numpy())
+
+    return Peer("SciPy", product, torch.int32, passes=FORWARD_ONLY, devices=["cpu"])
+
+
+def _own_peer(contender: Contender) -> Peer:
+    @lru_cache(maxsize=1)
+    def prepared(csr: Csr) -> Callable[..., Tensor]:
+        edge_index = torch.stack([csr.col, csr.row])
+        return contender.prepare(gk.Graph.from_edge_index(edge_index, (csr.num_cols, csr.num_rows)))
+
+    def run(csr: Csr, *inputs: Tensor) -> Tensor:
+        output = prepared(csr)(*inputs)
+        if not isinstance(output, Tensor):
+            raise WrongPeerError(f"it returned {type(output).__name__}, expected a tensor")
+        return output
+
+    return Peer(contender.name, run)

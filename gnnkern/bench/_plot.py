@@ -1,0 +1,35 @@
+"""A report as a chart. Importing this module needs matplotlib."""
+
+import os
+from itertools import cycle
+
+from matplotlib.figure import Figure
+
+from gnnkern.bench import _table
+
+
+def draw(data: _table.Record, path: str | os.PathLike[str]) -> None:
+    """A line for each case, with a mark at each peer's time over ours."""
+    cases = [case for case in data["cases"] if case["speedup"]]
+    if not cases:
+        raise ValueError("plot: expected a case in which a peer was timed, got none")
+    marks: dict[str, list[tuple[float, int]]] = {}
+    for line, case in enumerate(cases):
+        for peer in filter(_table.timed, case["peers"]):
+            ratio = peer["median"] / case["ours"]["median"]
+            marks.setdefault(peer["name"], []).append((ratio, line))
+
+    figure = Figure(figsize=(10, 2.5 + 0.25 * len(cases)), layout="constrained")
+    axes = figure.subplots()
+    axes.axvline(1, color="black", linewidth=1, label="gnnkern")
+    for (name, points), marker in zip(marks.items(), cycle("osD^vPX")):
+        axes.plot(*zip(*points, strict=True), marker, label=name)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_xlabel("Peer's time over gnnkern's; left of the line, the peer is faster")
+    axes.set_yticks(range(len(cases)), [" ".join(_table.key(case)) for case in cases])
+    axes.set_ylim(len(cases) - 0.5, -0.5)
+    axes.grid(alpha=0.3)
+    figure.suptitle(f"{_table.graph_line(data)}\n{_table.machine_line(data)}", fontsize=10)
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    figure.savefig(path, dpi=150)
