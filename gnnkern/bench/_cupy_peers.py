@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from cupy.cuda import Device
 from cupy.cuda.device import get_cusparse_handle
-from cupy_backends.cuda.api.runtime import CUDA_R_32F
-from cupy_backends.cuda.libs import cusparse
+from cupy_backends.cuda.api.runtime import CUDA_R_32F  # type: ignore[import-not-found]
+from cupy_backends.cuda.libs import cusparse  # type: ignore[import-not-found]
 from torch import Tensor
 
 from gnnkern.bench._case import FORWARD_ONLY, Peer
