@@ -104,7 +104,7 @@ def signature(function):
 
 def entries(name, value):
     """What the reference must say of a public name: its signature, and a class's own members."""
-    if not callable(value):
+    if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception)):
         yield name
         return
     yield name + signature(value).replace("(*args, **kwargs)", "")  # no constructor of its own
