@@ -83,7 +83,7 @@ class Workload:
     @classmethod
     def generate(
         cls,
-        num_nodes: int = 20_000,
+        num_nodes: int = 12_000,
         mean_degree: int = 10,
         skew: float = 2 / 3,
         device: torch.device | str = "cpu",
