@@ -57,11 +57,11 @@ def beside_pyg(op, pass_, workload, shape):
     return spec_of(op, shape, pass_).build(workload, [_pyg_peers.PEERS[op]])
 
 
-compiled = cache(partial(_pyg_peers.compiled, dynamic=True))
+compiled = cache(_pyg_peers.compiled)
 
 
-def beside_compiled_pyg(op, workload, shape):
-    return spec_of(op, shape, Pass.BACKWARD).build(workload, [compiled(op)])
+def beside_compiled_pyg(op, dynamic, workload, shape):
+    return spec_of(op, shape, Pass.BACKWARD).build(workload, [compiled(op, dynamic)])
 
 
 def beside_float32(workload, shape):
@@ -166,8 +166,18 @@ ROWS = {
             ("gat", "GAT forward + backward", "gat_attention", Pass.BACKWARD, (8, 8)),
         ]
     },
-    **attention_rows("_compiled", "PyG compiled", 10, lambda op: partial(beside_compiled_pyg, op)),
+    **attention_rows(
+        "_dynamic",
+        "PyG compiled, dynamic shapes",
+        10,
+        lambda op: partial(beside_compiled_pyg, op, True),
+    ),
+    **attention_rows(
+        "_compiled", "PyG compiled", 10, lambda op: partial(beside_compiled_pyg, op, False)
+    ),
 }
+# Fixed shapes suit PyG better, but take a compilation for each of 27 cases.
+DEFAULT_ROWS = [name for name in ROWS if not name.endswith("_compiled")]
 
 
 @cache
@@ -242,7 +252,12 @@ def run(args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--only", nargs="+", choices=ROWS, default=ROWS, metavar="ROW", help="among %(choices)s"
+        "--only",
+        nargs="+",
+        choices=ROWS,
+        default=DEFAULT_ROWS,
+        metavar="ROW",
+        help="among %(choices)s",
     )
     parser.add_argument("--graphs", nargs="+", choices=[*GRAPHS, "star"], default=[*GRAPHS, "star"])
     parser.add_argument("--sort-edges", action="store_true", help="give gnnkern the peers' order")
