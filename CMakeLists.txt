@@ -37,8 +37,10 @@ endfunction()
 
 add_isa(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_isa(avx2 32 -mavx2 -mfma -mf16c)
-  add_isa(avx512 64 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+  # Skylake decodes a loop anew at every turn if one of its jumps crosses 32 bytes.
+  set(wide -mfma -mf16c -falign-loops=32 $<$<CXX_COMPILER_ID:GNU>:-Wa$<COMMA>-mbranches-within-32B-boundaries>)
+  add_isa(avx2 32 -mavx2 ${wide})
+  add_isa(avx512 64 -mavx512f -mavx512bw -mavx512dq -mavx512vl ${wide})
 endif()
 
 include(cmake/cuda.cmake)

@@ -17,6 +17,13 @@ GK_INLINE auto weighted(Gathered<T> x, Weights weights) {
 template <class T>
 void WeightedSum<T>::run(const Batch& batch, Gathered<T> x, EdgeWeights<A> weights,
                          const SumOutput<T>& out) {
+  // Only on narrow rows is the lookup of a weight that is in order worth a loop without it.
+  if (out.width <= kCacheLine / int(sizeof(A)) && weights.offsets == kSeries<uint32_t, 0, 1>.at) {
+    const auto in_order = [values = weights.values](auto) {
+      return [=](int64_t edge, int) { return splat(values[edge]); };
+    };
+    return sum_rows<kCacheLine / kVectorBytes>(batch, out, weighted(x, in_order));
+  }
   sum_rows<8>(batch, out, weighted(x, weights));
 }
 
