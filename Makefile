@@ -65,7 +65,7 @@ test-torch-range: $(VENV)/build.stamp
 		$(addprefix --config-settings=cmake.define.,GNNKERN_CUDA=OFF $(DEFINES))
 	for version in $(TORCH_RANGE); do \
 		env=build/torch-$$version && $(PYTHON) -m venv $$env && \
-		$$env/bin/pip install --quiet torch==$$version numpy tqdm pytest hypothesis && \
+		$$env/bin/pip install --quiet torch==$$version numpy scipy pandas tqdm pytest hypothesis && \
 		$$env/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl && \
 		$$env/bin/pytest -q tests/ops tests/graph tests/torch_features || exit 1; \
 	done
