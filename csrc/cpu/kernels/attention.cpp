@@ -8,26 +8,39 @@
 namespace gk::cpu::GK_ISA {
 namespace {
 
-// A chunk is normalised as if it were a row; merge_hub corrects for that.
+// Turns `scores` into their softmax, in place. Only the maxima and sums go row by row; the
+// exponentials take the whole batch at once. A chunk is normalised as if it were a row, which
+// merge_hub corrects.
 template <class A>
-__attribute__((noinline, flatten)) void weigh(const Batch& batch, EdgeScores<A> scores,
-                                              Normalisers<A> normalisers,
-                                              const ChunkStates<A>& chunks, Rows<A> weights,
-                                              NextBatch prefetch_next) {
-  for_each_vector<A>(normalisers.heads, [&](int64_t head, int count) {
-    const Rows<A> exps{weights.data + head, weights.stride};
+__attribute__((noinline, flatten)) void normalise(const Batch& batch, PerHead<A> scores,
+                                                  PerHead<A> powers, Normalisers<A> normalisers,
+                                                  const ChunkStates<A>& chunks) {
+  using State = Softmax<Simd<A>>;
+  const int64_t heads = scores.heads;
+  const bool is_chunk = batch.is_chunk();
+  for_each_group<A>(heads, [&](int64_t head, int count) {
     batch.for_each_row([&](int64_t row, int64_t begin, int64_t end) {
-      const auto state = exponentiate(
-          begin, end, exps, [&](int64_t edge) { return scores.score(edge, head, count); },
-          [&](int64_t edge) {
-            if (head == 0) prefetch_next(edge);
-          });
-      const auto normaliser = Normaliser<Simd<A>>::of(state);
+      Vec<A> max = State::start().max;
       for (int64_t edge = begin; edge < end; ++edge) {
-        store(exps[edge], scores.drop(edge, head, load(exps[edge]) * normaliser.inverse_sum));
+        max = larger(max, load_group(scores[edge] + head));
       }
-      if (batch.is_chunk()) return chunks.put(batch.partial, head, count, state);
-      normalisers.put(row, head, count, normaliser);
+      for (int64_t edge = begin; edge < end; ++edge) {
+        store_group(powers[edge] + head, load_group(scores[edge] + head) - max);
+      }
+      store((is_chunk ? chunks.max[batch.partial] : normalisers.rows[row]) + head, max, count);
+    });
+  });
+  powers.assign([](Vec<A> exponent) { return Simd<A>::exp(exponent); }, powers);
+  for_each_group<A>(heads, [&](int64_t head, int count) {
+    batch.for_each_row([&](int64_t row, int64_t begin, int64_t end) {
+      State state{};
+      for (int64_t edge = begin; edge < end; ++edge) state.sum += load_group(powers[edge] + head);
+      const Vec<A> inverse_sum = state.inverse_sum();
+      for (int64_t edge = begin; edge < end; ++edge) {
+        store_group(scores[edge] + head, load_group(powers[edge] + head) * inverse_sum);
+      }
+      if (is_chunk) return store(chunks.sum[batch.partial] + head, state.sum, count);
+      store(normalisers.rows[row] + heads + head, inverse_sum, count);
     });
   });
 }
@@ -56,24 +69,12 @@ void merge_hub(const Csr& csr, int64_t row, const ChunkStates<A>& chunks,
   out.merge(csr, row);
 }
 
-template <class A>
-void write_weights(const Batch& batch, const Edges& edges, EdgeScores<A> scores,
-                   Normalisers<A> normalisers, Rows<A> out) {
-  for_each_vector<A>(normalisers.heads, [&](int64_t head, int count) {
-    for (int edge = 0; edge < batch.edges; ++edge) {
-      const auto normalise = normalisers.get(edges.rows[edge], head, count);
-      const Vec<A> weight = normalise(scores.score(edge, head, count));
-      store(out[edges.ids[edge]] + head, scores.drop(edge, head, weight), count);
-    }
-  });
-}
-
 template <class T, class Policy, class A = Accumulator<T>>
 void run(const Context& context, const AttentionArgs& args, Policy policy) {
   const Csr& csr = args.csr;
-  Schedule schedule(context, csr, args.key.width + args.value.width, kAttentionBatchEdges);
+  Schedule schedule = attention_schedule(context, csr, args.key.width + args.value.width);
   const Scorer<Policy> score(schedule, args, policy);
-  const PerHeadScratch<A> weights(schedule, args.heads);
+  const PerHeadScratch<A> spare(schedule, args.heads);
   const HeadSpread<A> spread(args.heads, args.value.width);
   const Normalisers<A> normalisers(args);
   const ChunkStates<A> chunks(csr, args.heads);
@@ -84,9 +85,10 @@ void run(const Context& context, const AttentionArgs& args, Policy policy) {
 
   schedule.for_each_batch([&](const Batch& batch) {
     const Edges edges(batch);
-    weigh(batch, score(batch, edges, args.query, args.key), normalisers, chunks, weights(batch),
-          NextBatch(batch, args.key, args.value));
-    WeightedSum<T>::run(batch, {args.value, edges.columns}, {weights(batch), &spread}, out);
+    const PerHead<A> scores = score(batch, edges, args.query, args.key);
+    normalise(batch, scores, spare(batch), normalisers, chunks);
+    const PerHead<A> weights = drop(args, edges.ids, scores, spare(batch));
+    WeightedSum<T>::run(batch, {args.value, edges.columns}, {weights.rows(), &spread}, out);
   });
   schedule.for_each_hub(
       [&](int64_t row) { merge_hub(csr, row, chunks, normalisers, spread, out); });
@@ -95,8 +97,11 @@ void run(const Context& context, const AttentionArgs& args, Policy policy) {
   prepare_output(args.weights);
   schedule.for_each_batch([&](const Batch& batch) {
     const Edges edges(batch);
-    const EdgeScores<A> scores = score(batch, edges, args.query, args.key);
-    write_weights(batch, edges, scores, normalisers, args.weights.as<A>());
+    const PerHead<A> scores = score(batch, edges, args.query, args.key);
+    const PerHead<A> softmax = spare(batch).fill([&](int64_t edge, int64_t head, int count) {
+      return normalisers.get(edges.rows[edge], head, count)(load_group(scores[edge] + head));
+    });
+    drop(args, edges.ids, softmax, scores).scatter({args.weights, edges.ids});
   });
 }
 

@@ -3,13 +3,14 @@
 
 #include "core/arguments.h"
 #include "cpu/kernels/heads.h"
-#include "cpu/kernels/indices.h"
-#include "cpu/kernels/tile.h"
+#include "cpu/kernels/per_head.h"
 
 namespace gk::cpu::GK_ISA {
 
-// Attention reads a gathered row more than once, so its batches are sized to keep rows in L1.
-inline constexpr int kAttentionBatchEdges = 96;
+// Attention reads a gathered row more than once, so its batches are sized to keep rows in L2.
+inline Schedule attention_schedule(const Context& context, const Csr& csr, int64_t width) {
+  return {context, csr, width, int(smaller<int64_t>(kChunkEdges, 32 + 32768 / (width + 1)))};
+}
 
 // The three ways to index an operand by a batch's edges.
 struct Edges {
@@ -19,64 +20,19 @@ struct Edges {
   Indices rows, columns, ids;
 };
 
-// Prefetches the rows that the next batch will gather. Called from the arithmetic-heavy phase, it
-// hides the gathers' cache misses, which phases run one after another would otherwise wait for.
-class NextBatch {
- public:
-  NextBatch(const Batch& batch, const View& first, const View& second)
-      : column_(batch.csr.column +
-                smaller(batch.first_slot + batch.edges, batch.csr.edges - batch.edges)),
-        operands_{bytes_of(first), bytes_of(second)} {}
-
-  GK_INLINE void operator()(int64_t edge) const {
-    GK_UNROLL
-    for (const Bytes& operand : operands_)
-      prefetch<Cache::kL2>(operand.rows[column_[edge]], operand.width);
-  }
-
- private:
-  struct Bytes {
-    Rows<char> rows;
-    int64_t width;
+// The term of a sum over the columns of an edge's two ends. Each load from the far end prefetches
+// the same columns for a later edge, which spreads the cache misses over the arithmetic.
+template <class T, class Term>
+GK_INLINE auto across_edge(Gathered<T> own, Gathered<T> other, int64_t width, Term term) {
+  return [=](int64_t edge) {
+    const T *a = own[edge], *b = other[edge], *later = other.ahead(edge);
+    prefetch(later + width - 1);
+    return [=](int64_t column, auto... count) {
+      prefetch(later + column);
+      return term(load(a + column, count...), load(b + column, count...), column, count...);
+    };
   };
-
-  static Bytes bytes_of(const View& view) {
-    const int size = size_of(view.dtype);
-    return {{view.flat<char>(), view.stride * size}, view.width * size};
-  }
-
-  const int32_t* column_;
-  Bytes operands_[2];
-};
-
-// A batch's scores and dropout, for a vector of heads at a time.
-template <class A>
-struct EdgeScores {
-  Rows<A> sums;
-  A scale;
-  Gathered<A> bias;
-  const Indices& ids;
-  Dropout dropout;
-
-  GK_INLINE Vec<A> score(int64_t edge, int64_t head, int count) const {
-    const Vec<A> sum = load(sums[edge] + head, count);
-    Vec<A> offset{};
-    if (bias) {
-      prefetch(bias.ahead(edge) + head);
-      offset = load(bias[edge] + head, count);
-    }
-    return sum * scale + offset;
-  }
-
-  // Zeroes or scales up `value`, as dropout does to this edge's weights.
-  GK_INLINE Vec<A> drop(int64_t edge, int64_t head, Vec<A> value) const {
-    if (!dropout) return value;
-    using Word = PerLane<uint32_t, A>;
-    const Word draw = dropout.draw(ids[edge], iota<Word>() + uint32_t(head));
-    const Vec<A> kept = value * A(dropout.gain);
-    return cast_lanes<IntVec<A>>(draw >= dropout.threshold) ? kept : Vec<A>{};
-  }
-};
+}
 
 template <class Policy, class Key = typename Policy::Key, class A = Accumulator<Key>>
 class Scorer {
@@ -85,33 +41,57 @@ class Scorer {
       : args_(args),
         policy_(policy),
         head_sums_(schedule.workers(), args.heads, args.key.width),
-        sums_(schedule.workers(), schedule.max_batch_edges() * args.heads) {}
+        scores_(schedule, args.heads),
+        biased_(schedule, args.heads) {}
 
   // `own` belongs to the batch's rows and `other` to its columns: query and key, in either order.
-  EdgeScores<A> operator()(const Batch& batch, const Edges& edges, const View& own,
-                           const View& other) const {
-    const Rows<A> sums{sums_[batch.worker], args_.heads};
-    head_sums_(batch.worker, batch.edges, sums.data,
-               [own = Gathered<Key>(own, edges.rows), other = Gathered<Key>(other, edges.columns),
-                att = args_.att.flat<const A>(), policy = policy_](int64_t edge) {
-                 return [=, a = own[edge], b = other[edge]](int64_t column, auto... count) {
-                   return policy.term(load(a + column, count...), load(b + column, count...),
-                                      Policy::kHasAtt ? load(att + column, count...) : Vec<A>{});
-                 };
-               });
-    return {sums,
-            policy_.scale,
-            {args_.bias, edges.ids},
-            edges.ids,
-            Dropout::at_rate(args_.dropout, args_.seed)};
+  PerHead<A> operator()(const Batch& batch, const Edges& edges, const View& own,
+                        const View& other) const {
+    const PerHead<A> scores = scores_(batch);
+    sum_terms(batch.worker, {own, edges.rows}, {other, edges.columns}, scores);
+    if (const A scale = policy_.scale; scale != 1) {
+      scores.assign([=](Vec<A> sum) { return sum * scale; }, scores);
+    }
+    return args_.bias ? biased_(batch).set_to_sum(scores, {args_.bias, edges.ids}) : scores;
   }
 
  private:
+  void sum_terms(int worker, Gathered<Key> own, Gathered<Key> other, PerHead<A> sums) const {
+    const Policy policy = policy_;
+    if constexpr (Policy::kScalarKeys) {
+      sums.fill([=](int64_t edge, int64_t head, int count) {
+        prefetch(other.ahead(edge, kLookahead) + head);
+        return policy.term(load(own[edge] + head, count), load(other[edge] + head, count),
+                           Vec<A>{});
+      });
+    } else {
+      const auto term = [=, att = args_.att.flat<const A>()](Vec<A> a, Vec<A> b, int64_t column,
+                                                             auto... count) {
+        return policy.term(a, b, Policy::kHasAtt ? load(att + column, count...) : Vec<A>{});
+      };
+      head_sums_(worker, sums.edges, sums.data, across_edge(own, other, args_.key.width, term));
+    }
+  }
+
   const AttentionArgs& args_;
   Policy policy_;
   HeadSums<A> head_sums_;
-  Scratch<A> sums_;
+  PerHeadScratch<A> scores_, biased_;
 };
+
+// The weights after dropout: `weights` themselves, or else written to `spare`.
+template <class A>
+PerHead<A> drop(const AttentionArgs& args, const Indices& ids, PerHead<A> weights,
+                PerHead<A> spare) {
+  const Dropout dropout = Dropout::at_rate(args.dropout, args.seed);
+  if (!dropout) return weights;
+  return spare.fill([=, &ids](int64_t edge, int64_t head, int) {
+    using Word = PerLane<uint32_t, A>;
+    const Word draw = dropout.draw(ids[edge], iota<Word>() + uint32_t(head));
+    const Vec<A> kept = load_group(weights[edge] + head) * A(dropout.gain);
+    return cast_lanes<IntVec<A>>(draw >= dropout.threshold) ? kept : Vec<A>{};
+  });
+}
 
 // AttentionArgs::normalisers.
 template <class A>
@@ -130,23 +110,6 @@ struct Normalisers {
 
   Rows<A> rows;
   int64_t heads;
-};
-
-// A value per edge and head for each worker's batch. Heads are padded to whole vectors.
-template <class A>
-class PerHeadScratch {
- public:
-  PerHeadScratch(const Schedule& schedule, int64_t heads)
-      : stride_(round_up(heads, kLanes<A>)),
-        scratch_(schedule.workers(), schedule.max_batch_edges() * stride_) {}
-
-  GK_INLINE Rows<A> operator()(const Batch& batch) const {
-    return {scratch_[batch.worker], stride_};
-  }
-
- private:
-  int64_t stride_;
-  Scratch<A> scratch_;
 };
 
 }  // namespace gk::cpu::GK_ISA

@@ -6,74 +6,56 @@
 // That difference cancels, so delta is taken from an output that was not rounded to a half type.
 #include "cpu/kernels/attention.h"
 #include "cpu/kernels/kernels.h"
-#include "cpu/kernels/weights.h"
+#include "cpu/kernels/sum.h"
 
 namespace gk::cpu::GK_ISA {
 namespace {
 
+// A destination's summary is each head's max, then each inverse sum, then each delta: all that the
+// pass by source needs of its softmax, in as few cache lines as can be.
 template <class T, class A = Accumulator<T>>
-void compute_delta(const Context& context, const AttentionBackwardArgs& args, Rows<A> delta) {
+void summarise(const Context& context, const AttentionBackwardArgs& args, Rows<A> summaries) {
   constexpr int64_t kBlock = 512;
   const AttentionArgs& forward = args.forward;
   const Csr& csr = forward.csr;
+  const int64_t heads = forward.heads;
   const int workers = count_workers(context.threads, ceil_div(csr.rows, kBlock));
-  const HeadSums<A> head_sums(workers, forward.heads, forward.value.width);
-  const Scratch<A> scratch(workers, smaller(kBlock, csr.rows) * forward.heads);
-  const Rows<A> out = forward.unrounded.as<A>();
+  const HeadSums<A> head_sums(workers, heads, forward.value.width);
+  const Scratch<A> scratch(workers, smaller(kBlock, csr.rows) * heads);
+  const Rows<A> out = forward.unrounded.as<A>(), normalisers = forward.normalisers.as<A>();
   const Rows<T> grad = args.grad_out.as<T>();
   const Rows<A> weights = forward.weights.as<A>(), grad_weights = args.grad_weights.as<A>();
 
   parallel_blocks(context.threads, csr.rows, kBlock, [&](int64_t first, int64_t end, int worker) {
-    head_sums(worker, end - first, scratch[worker],
+    const Rows<A> dots{scratch[worker], heads};
+    head_sums(worker, end - first, dots.data,
               [=](int64_t item) { return product(out[first + item], grad[first + item]); });
-    __builtin_memcpy(delta[first], scratch[worker], (end - first) * forward.heads * sizeof(A));
-    for (int64_t row = first; grad_weights && row < end; ++row) {
-      for_each_vector<A>(forward.heads, [&](int64_t head, int count) {
-        Vec<A> sum = load(delta[row] + head, count);
-        for (int64_t slot = csr.rowptr[row]; slot < csr.rowptr[row + 1]; ++slot) {
+    for (int64_t row = first; row < end; ++row) {
+      for_each_vector<A>(2 * heads, [&](int64_t column, int count) {
+        store(summaries[row] + column, load(normalisers[row] + column, count), count);
+      });
+      for_each_vector<A>(heads, [&](int64_t head, int count) {
+        Vec<A> delta = load(dots[row - first] + head, count);
+        for (int64_t slot = csr.rowptr[row]; grad_weights && slot < csr.rowptr[row + 1]; ++slot) {
           const int64_t edge = csr.edge(slot);
-          sum += load(weights[edge] + head, count) * load(grad_weights[edge] + head, count);
+          delta += load(weights[edge] + head, count) * load(grad_weights[edge] + head, count);
         }
-        store(delta[row] + head, sum, count);
+        store(summaries[row] + 2 * heads + head, delta, count);
       });
     }
   });
 }
 
-// What a score's gradient takes, beyond the score, and where it goes.
 template <class A>
-struct Chain {
-  Normalisers<A> normalisers;
-  Rows<A> delta;
-  Rows<A> value_dots;
-  Gathered<A> grad_weights, grad_scores;
-};
-
-// Fills in each edge's weight, and the gradient of its sum of terms.
-template <class A>
-__attribute__((noinline, flatten)) void differentiate(int edges, const uint32_t* destinations,
-                                                      EdgeScores<A> scores, Chain<A> chain,
-                                                      Rows<A> weights, Rows<A> grad_sums,
-                                                      NextBatch prefetch_next) {
-  const Normalisers<A>& normalisers = chain.normalisers;
-  for_each_vector<A>(normalisers.heads, [&](int64_t head, int count) {
-    for (int edge = 0; edge < edges; ++edge) {
-      const int64_t row = destinations[edge], later = destinations[edge + 8];
-      if (head == 0) prefetch_next(edge);
-      prefetch(normalisers.rows[later] + head);
-      prefetch(normalisers.rows[later] + normalisers.heads + head);
-      prefetch(chain.delta[later] + head);
-      prefetch(chain.grad_scores.ahead(edge) + head);
-
-      const Vec<A> p = normalisers.get(row, head, count)(scores.score(edge, head, count));
-      const Vec<A> weight = scores.drop(edge, head, p);
-      Vec<A> grad_weight = load(chain.value_dots[edge] + head, count);
-      if (chain.grad_weights) grad_weight += load(chain.grad_weights[edge] + head, count);
-      const Vec<A> grad_score = weight * grad_weight - p * load(chain.delta[row] + head, count);
-
-      store(weights[edge] + head, weight);
-      store(grad_sums[edge] + head, grad_score * scores.scale);
-      store(chain.grad_scores[edge] + head, grad_score, count);
+__attribute__((noinline, flatten)) void gather_summaries(Gathered<A> summaries, PerHead<A> max,
+                                                         PerHead<A> inverse_sum, PerHead<A> delta) {
+  const Rows<A> to[] = {max.rows(), {inverse_sum.data, max.heads}, {delta.data, max.heads}};
+  max.for_each_edge([=, heads = max.heads](int64_t edge, int64_t head, int) {
+    const A *summary = summaries[edge] + head, *later = summaries.ahead(edge, kLookahead) + head;
+    GK_UNROLL
+    for (int part = 0; part < 3; ++part) {
+      prefetch(later + part * heads);
+      store_group(to[part][edge] + head, load_group(summary + part * heads));
     }
   });
 }
@@ -91,17 +73,20 @@ GK_INLINE auto through_score(Policy policy, const View& att, Gathered<Key> own, 
   };
 }
 
+// Named, so that the three policies share one compiled copy of the values' dot products.
+constexpr auto kTimes = [](auto a, auto b, auto...) { return a * b; };
+
 template <class T, class Policy, class Key = typename Policy::Key, class A = Accumulator<T>>
 void by_source(const Context& context, const AttentionBackwardArgs& args, Policy policy,
-               Rows<A> delta) {
+               const View& summaries) {
   const AttentionArgs& forward = args.forward;
   const Csr& csr = args.transposed;
   const int64_t heads = forward.heads, key_width = forward.key.width, width = forward.value.width;
-  Schedule schedule(context, csr, key_width + width, kAttentionBatchEdges);
+  Schedule schedule = attention_schedule(context, csr, key_width + width);
   const Scorer<Policy> score(schedule, forward, policy);
   const HeadSums<A> head_sums(schedule.workers(), heads, width);
-  const PerHeadScratch<A> dots_of(schedule, heads), weights_of(schedule, heads),
-      grad_sums_of(schedule, heads);
+  const PerHeadScratch<A> dots_of(schedule, heads), max_of(schedule, heads),
+      inverse_sum_of(schedule, heads), delta_of(schedule, heads);
   const HeadSpread<A> key_spread(heads, key_width), value_spread(heads, width);
   const SumOutput<Key> grad_key(csr, args.grad_key);
   const SumOutput<T> grad_value(csr, args.grad_value);
@@ -110,21 +95,28 @@ void by_source(const Context& context, const AttentionBackwardArgs& args, Policy
   schedule.for_each_batch([&](const Batch& batch) {
     const Edges edges(batch);
     const Gathered<T> value(forward.value, edges.rows), grad_out(args.grad_out, edges.columns);
-    const Rows<A> dots{dots_of(batch).data, heads};
-    const HeadWeights<A> weights{weights_of(batch), &value_spread},
-        grad_sums{grad_sums_of(batch), &key_spread};
+    const PerHead<A> dots = dots_of(batch), max = max_of(batch),
+                     inverse_sum = inverse_sum_of(batch), delta = delta_of(batch);
+    const PerHead<A> scores = score(batch, edges, forward.key, forward.query);
+    gather_summaries<A>({summaries, edges.columns}, max, inverse_sum, delta);
+    head_sums(batch.worker, batch.edges, dots.data, across_edge(value, grad_out, width, kTimes));
 
-    const EdgeScores<A> scores = score(batch, edges, forward.key, forward.query);
-    head_sums(batch.worker, batch.edges, dots.data,
-              [=](int64_t edge) { return product(value[edge], grad_out[edge]); });
-    const Chain<A> chain{Normalisers<A>(forward),
-                         delta,
-                         dots,
-                         {args.grad_weights, edges.ids},
-                         {args.grad_scores, edges.ids}};
-    differentiate(batch.edges, edges.columns.offsets, scores, chain, weights.per_head,
-                  grad_sums.per_head, NextBatch(batch, forward.query, args.grad_out));
+    // Each result takes the place of an array that has served.
+    using V = Vec<A>;
+    const auto softmax = [](V score, V shift, V factor) {
+      return Normaliser<Simd<A>>{shift, factor}(score);
+    };
+    const auto chain = [](V p, V w, V dw, V centre) { return w * dw - p * centre; };
+    const auto p = scores.assign(softmax, scores, max, inverse_sum);
+    const auto w = drop(forward, edges.ids, p, max);
+    const auto dw =
+        args.grad_weights ? inverse_sum.set_to_sum(dots, {args.grad_weights, edges.ids}) : dots;
+    const auto grad_scores = delta.assign(chain, p, w, dw, delta);
+    grad_scores.scatter({args.grad_scores, edges.ids});
+    grad_scores.assign([=](V grad) { return grad * policy.scale; }, grad_scores);
 
+    const HeadWeights<A> weights{w.rows(), &value_spread},
+        grad_sums{grad_scores.rows(), &key_spread};
     const auto as_key = through_score<Policy, Key>(policy, forward.att, {forward.key, edges.rows},
                                                    {forward.query, edges.columns}, grad_sums);
     if constexpr (Policy::kKeyIsValue) {
@@ -166,7 +158,7 @@ template <class Policy, class Key = typename Policy::Key, class A = Accumulator<
 void by_destination(const Context& context, const AttentionBackwardArgs& args, Policy policy) {
   const AttentionArgs& forward = args.forward;
   const int64_t heads = forward.heads, width = forward.key.width;
-  Schedule schedule(context, forward.csr, width, kAttentionBatchEdges);
+  Schedule schedule = attention_schedule(context, forward.csr, width);
   const PerHeadScratch<A> grad_sums_of(schedule, heads);
   const HeadSpread<A> spread(heads, width);
   const SumOutput<Key> grad_query(forward.csr, args.grad_query);
@@ -178,9 +170,12 @@ void by_destination(const Context& context, const AttentionBackwardArgs& args, P
   schedule.for_each_batch([&](const Batch& batch) {
     const Edges edges(batch);
     const Gathered<Key> query(forward.query, edges.rows), key(forward.key, edges.columns);
-    const HeadWeights<A> grad_sums{grad_sums_of(batch), &spread};
-    stage_per_head<A>(batch.edges, heads, {args.grad_scores, edges.ids}, grad_sums.per_head,
-                      [&](int) { return policy.scale; });
+    const Gathered<A> grad_scores(args.grad_scores, edges.ids);
+    const auto scaled = grad_sums_of(batch).fill([=](int64_t edge, int64_t head, int count) {
+      prefetch(grad_scores.ahead(edge, kLookahead) + head);
+      return load(grad_scores[edge] + head, count) * policy.scale;
+    });
+    const HeadWeights<A> grad_sums{scaled.rows(), &spread};
     sum_rows<4>(batch, grad_query, through_score(policy, forward.att, query, key, grad_sums));
     if constexpr (Policy::kHasAtt) {
       add_att_gradient(batch.edges, width, policy, query, key, grad_sums, att_totals[batch.task]);
@@ -201,10 +196,14 @@ void attention_backward(const Context& context, const AttentionBackwardArgs& arg
   const AttentionArgs& forward = args.forward;
 
   with_float(forward.value.dtype, [&]<class T>(T) {
-    const Buffer<Accumulator<T>> delta(forward.csr.rows, forward.heads);
-    compute_delta<T>(context, args, delta);
+    using A = Accumulator<T>;
+    const int64_t rows = forward.csr.rows, width = 3 * forward.heads;
+    const Buffer<A> memory(rows, round_up(width, kCacheLine / sizeof(A)));
+    const View summaries{memory.data, rows, width, memory.stride, forward.normalisers.dtype};
+    prepare_output(summaries);
+    summarise<T>(context, args, memory);
     with_score<T>(forward.score, forward.parameter, [&](auto policy) {
-      by_source<T>(context, args, policy, delta);
+      by_source<T>(context, args, policy, summaries);
       by_destination(context, args, policy);
     });
   });

@@ -65,10 +65,15 @@ class HeadSums {
       const int64_t end = smaller(items, first + block_);
       A* sums = out + first * heads_;
       A* partials = partials_ == 1 ? sums : scratch_[worker];
-      if (head_width_ == partials_) {
-        write_columns(first, end, partials, local);
+      if (head_width_ > kLanes<A>) {
+        with_vectors<2, 2>(head_width_, [&](auto vectors) {
+          write_wide_heads(first, end, vectors, partials, local);
+        });
+      } else if (head_width_ == partials_ && width_ >= kLanes<A>) {
+        with_vectors<1, 4>(
+            width_, [&](auto vectors) { write_columns(first, end, vectors, partials, local); });
       } else {
-        write_heads(first, end, partials, local);
+        write_narrow_heads(first, end, partials, local);
       }
       fold<kLanes<A>>(partials, (end - first) * heads_, sums);
     }
@@ -83,28 +88,60 @@ class HeadSums {
     return partials;
   }
 
-  // Heads whose width is a power of two within a vector are their own partial sums.
-  template <class TermOf>
-  GK_INLINE void write_columns(int64_t item, int64_t end, A* to, const TermOf& term_of) const {
-    const int64_t width = width_, last = (width - 1) / kLanes<A> * kLanes<A>;
-    for (; item < end; ++item, to += width) {
-      const auto term = term_of(item);
-      for (int64_t column = 0; column < last; column += kLanes<A>) store(to + column, term(column));
-      store(to + last, term(last, int(width - last)));
+  // Calls `body(vectors)` with the vectors that `width` takes, as a constant if they are few.
+  template <int kFewest, int kMost, class Body>
+  static GK_INLINE void with_vectors(int64_t width, Body body) {
+    if constexpr (kFewest > kMost) {
+      body(ceil_div(width, kLanes<A>));
+    } else if (width <= kFewest * kLanes<A>) {
+      body(std::integral_constant<int64_t, kFewest>{});
+    } else {
+      with_vectors<kFewest + 1, kMost>(width, body);
     }
   }
 
+  // Heads whose width is a power of two within a vector are their own partial sums. A row's last
+  // vector ends with the row, and may overlap the one before.
+  template <class Vectors, class TermOf>
+  GK_INLINE void write_columns(int64_t item, int64_t end, Vectors vectors, A* to,
+                               const TermOf& term_of) const {
+    const int64_t width = width_, last = width - kLanes<A>, whole = vectors - 1;
+    for (; item < end; ++item, to += width) {
+      const auto term = term_of(item);
+#pragma GCC unroll 3
+      for (int64_t k = 0; k < whole; ++k) store(to + k * kLanes<A>, term(k * kLanes<A>));
+      store(to + last, term(last));
+    }
+  }
+
+  // Here too a head's last vector overlaps, and the lanes that it repeats are left out.
+  template <class Vectors, class TermOf>
+  GK_INLINE void write_wide_heads(int64_t item, int64_t end, Vectors vectors, A* to,
+                                  const TermOf& term_of) const {
+    const int64_t width = width_, head_width = head_width_, whole = vectors - 1;
+    const auto is_new = iota<IntVec<A>>() >= LaneInt<A>(vectors * kLanes<A> - head_width);
+    for (; item < end; ++item) {
+      const auto term = term_of(item);
+      for (int64_t first = 0; first < width; first += head_width, to += kLanes<A>) {
+        Vec<A> sum = term(first);
+        for (int64_t k = 1; k < whole; ++k) sum += term(first + k * kLanes<A>);
+        const Vec<A> rest = term(first + head_width - kLanes<A>);
+        store(to, is_new ? sum + rest : sum);
+      }
+    }
+  }
+
+  // One partial vector for each head, or for the whole row where the heads need no padding.
   template <class TermOf>
-  GK_INLINE void write_heads(int64_t item, int64_t end, A* to, const TermOf& term_of) const {
-    const int64_t width = width_, head_width = head_width_, step = partials_;
-    const int64_t last = (head_width - 1) / kLanes<A> * kLanes<A>;
+  GK_INLINE void write_narrow_heads(int64_t item, int64_t end, A* to, const TermOf& term_of) const {
+    const int64_t width = width_;
+    const int count = int(head_width_ == partials_ ? width : head_width_);
+    const int step = larger(count, partials_);
     if (width == 0) __builtin_memset(to, 0, (end - item) * heads_ * sizeof(A));
     for (; item < end; ++item) {
       const auto term = term_of(item);
-      for (int64_t first = 0; first < width; first += head_width, to += step) {
-        Vec<A> sum = term(first + last, int(head_width - last));
-        for (int64_t column = 0; column < last; column += kLanes<A>) sum += term(first + column);
-        store(to, sum);
+      for (int64_t first = 0; first < width; first += count, to += step) {
+        store(to, term(first, count));
       }
     }
   }

@@ -9,6 +9,26 @@
 namespace gk::cpu::GK_ISA {
 namespace {
 
+// Leaves exp(score(edge) - max) as a whole vector at `exps[edge]`. The exponentials leave the
+// memory system idle, so `meanwhile(edge)` is the place to prefetch.
+template <class A, class ScoreOf, class Meanwhile>
+GK_INLINE Softmax<Simd<A>> exponentiate(int64_t begin, int64_t end, Rows<A> exps, ScoreOf score_of,
+                                        Meanwhile meanwhile) {
+  auto state = Softmax<Simd<A>>::start();
+  for (int64_t edge = begin; edge < end; ++edge) {
+    const Vec<A> score = score_of(edge);
+    state.max = larger(state.max, score);
+    store(exps[edge], score);
+  }
+  for (int64_t edge = begin; edge < end; ++edge) {
+    meanwhile(edge);
+    const Vec<A> power = Simd<A>::exp(load(exps[edge]) - state.max);
+    state.sum += power;
+    store(exps[edge], power);
+  }
+  return state;
+}
+
 int64_t first_partial(const Csr& csr, int64_t row) {
   return partial_index(csr.rowptr[row], csr.rowptr[row]);
 }

@@ -6,17 +6,12 @@
 
 namespace gk::cpu::GK_ISA {
 
-enum class Cache { kL2 = 2, kL1 = 3 };  // as __builtin_prefetch numbers them
+GK_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
 
-template <Cache cache = Cache::kL1>
-GK_INLINE void prefetch(const void* address) {
-  __builtin_prefetch(address, 0, int(cache));
-}
-
-template <Cache cache = Cache::kL1, class T>
+template <class T>
 GK_INLINE void prefetch(const T* row, int64_t width) {
-  for (int64_t i = 0; i < width; i += kCacheLine / sizeof(T)) prefetch<cache>(row + i);
-  prefetch<cache>(row + larger<int64_t>(width - 1, 0));  // a row need not start on a line
+  for (int64_t i = 0; i < width; i += kCacheLine / sizeof(T)) prefetch(row + i);
+  prefetch(row + larger<int64_t>(width - 1, 0));  // a row need not start on a line
 }
 
 // K vectors from column `first` on. The last holds `tail` columns.
