@@ -189,6 +189,10 @@ def workload_of(graph, sort_edges):
     return Workload(graph, torch.cat([inward, inward.flip(0)], 1))
 
 
+def note_dropped(peer, error):
+    print(f"Left out {peer.name}: {error}", file=sys.stderr)
+
+
 def measure(name, graphs, sort_edges):
     """Print the row's table, and return a record for each of its cases."""
     row, records = ROWS[name], []
@@ -200,7 +204,7 @@ def measure(name, graphs, sort_edges):
             if (case := row.case(workload_of(graph, sort_edges), shape)) is None:
                 cells.append("")
                 continue
-            result = race(case, hopeless=2)
+            result = race(case, on_failure=note_dropped, hopeless=2)
             torch.set_num_threads(THREADS)
             ours, peers = 1e3 * result.ours, {k: 1e3 * v for k, v in result.peers.items()}
             theirs = min(peers.values())
