@@ -192,7 +192,7 @@ def test_import_loads_no_extra():
 import sys, torch
 class Watch:
     def find_spec(self, name, *_):
-        if name in ("cupy", "cupyx", "numba", "torch_geometric", "scipy", "pandas", "torch._dynamo"):
+        if name in "cupy cupyx numba torch_geometric scipy pandas torch._dynamo".split():
             sys.exit(f"imported {name}")
 sys.meta_path.insert(0, Watch())
 import gnnkern
