@@ -94,5 +94,5 @@ $(PY):
 
 $(VENV)/test.stamp: $(VENV)/build.stamp
 $(VENV)/%.stamp: requirements/%.txt | $(PY)
-	$(PY) -m pip install --quiet --no-compile --requirement $<
+	$(PY) -m pip install --quiet --requirement $<
 	touch $@
