@@ -9,6 +9,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
 NATIVE_SOURCES := $(shell find csrc gnnkern/custom tests -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
+# These files test Python code, so the instrumented builds leave them out.
+PYTHON_ONLY := $(addprefix --ignore-glob=,'*_arrays.py' '*_files.py' '*_sparse.py' '*_reorder.py')
+
 .PHONY: run install gpu-check test test-cpu test-emulated test-sanitized test-arm
 .PHONY: test-torch-range lint format clean
 
@@ -26,7 +29,7 @@ test: test-cpu test-emulated test-sanitized
 
 # Everything on the widest instruction set, then the op tests on the others, in two processes.
 test-cpu: install $(VENV)/test.stamp
-	OMP_WAIT_POLICY=passive $(PY) -m pytest -q -n 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(PY) -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 	$(PY) -c "import gnnkern; print(*gnnkern.info()['isas'][:-1], sep='\n')" | \
 		xargs -P 2 -I % env GNNKERN_ISA=% OMP_WAIT_POLICY=passive $(PY) -m pytest -q tests/ops
 
@@ -35,13 +38,13 @@ test-emulated: $(VENV)/test.stamp
 	cmake -S tests/emulator -B build/emulator -G Ninja -DPython_EXECUTABLE=$(abspath $(PY)) \
 		-Dpybind11_DIR=$$($(PY) -m pybind11 --cmakedir) $(addprefix -D,$(DEFINES))
 	cmake --build build/emulator
-	tests/emulator/run build/emulator -q -n 2 tests/emulator tests/graph tests/extract tests/ops \
-		tests/capi
+	tests/emulator/run build/emulator -q -n 2 $(PYTHON_ONLY) \
+		tests/emulator tests/graph tests/extract tests/ops tests/capi
 
 # The CPU sources under AddressSanitizer and UBSan, at AVX-512's width. See docs/testing.md.
 test-sanitized: build/sanitized/build.ninja
 	cmake --build build/sanitized
-	tests/emulator/run build/sanitized -q -n 2 tests/graph tests/extract tests/ops \
+	tests/emulator/run build/sanitized -q -n 2 $(PYTHON_ONLY) tests/graph tests/extract tests/ops \
 		-k 'not (any_subset_of_gradients or gradcheck or chunks_grow)'
 
 build/sanitized/build.ninja: | $(VENV)/test.stamp

@@ -26,7 +26,7 @@ template <class T, class Term>
 GK_INLINE auto across_edge(Gathered<T> own, Gathered<T> other, int64_t width, Term term) {
   return [=](int64_t edge) {
     const T *a = own[edge], *b = other[edge], *later = other.ahead(edge);
-    prefetch(later + width - 1);
+    prefetch(later + larger<int64_t>(width - 1, 0));
     return [=](int64_t column, auto... count) {
       prefetch(later + column);
       return term(load(a + column, count...), load(b + column, count...), column, count...);
