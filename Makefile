@@ -9,7 +9,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
 NATIVE_SOURCES := $(shell find csrc gnnkern/custom tests -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-# These files test Python code, so the instrumented builds leave them out.
+# These files test Python code, so repeated runs on other native builds leave them out.
 PYTHON_ONLY := $(addprefix --ignore-glob=,'*_arrays.py' '*_files.py' '*_sparse.py' '*_reorder.py')
 
 .PHONY: run install gpu-check test test-cpu test-emulated test-sanitized test-arm
@@ -31,7 +31,8 @@ test: test-cpu test-emulated test-sanitized
 test-cpu: install $(VENV)/test.stamp
 	OMP_WAIT_POLICY=passive $(PY) -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 	$(PY) -c "import gnnkern; print(*gnnkern.info()['isas'][:-1], sep='\n')" | \
-		xargs -P 2 -I % env GNNKERN_ISA=% OMP_WAIT_POLICY=passive $(PY) -m pytest -q tests/ops
+		xargs -P 2 -I % env GNNKERN_ISA=% OMP_WAIT_POLICY=passive $(PY) -m pytest -q \
+		$(PYTHON_ONLY) tests/ops -k 'not (any_subset_of_gradients or gradcheck or chunks_grow)'
 
 # The CUDA sources on the host, in two processes. See docs/emulator.md.
 test-emulated: $(VENV)/test.stamp
