@@ -1,5 +1,5 @@
 #include "core/device_memory.h"
-#include "cuda/launch.cuh"
+#include "cuda/transfer.cuh"
 
 namespace gk::cuda {
 namespace {
@@ -20,18 +20,8 @@ void release(const Context& context, void* memory) noexcept try {
   // A device that cannot be made current has lost its memory already.
 }
 
-void copy(const Context& context, void* to, const void* from, int64_t bytes) {
-  const OnDevice scope(context);
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(context)));
-}
-
-void wait(const Context& context) {
-  const OnDevice scope(context);
-  check(cudaStreamSynchronize(stream_of(context)));
-}
-
 }  // namespace
 
-const DeviceMemory kMemory = {allocate, release, copy, wait};
+const DeviceMemory kMemory = {allocate, release, copy_bytes, wait_for_stream};
 
 }  // namespace gk::cuda

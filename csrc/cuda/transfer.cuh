@@ -5,13 +5,23 @@
 
 namespace gk::cuda {
 
-// Waits for the stream, so it cannot be captured in a CUDA graph.
+// Either side may be on the host.
+inline void copy_bytes(const Context& context, void* to, const void* from, int64_t bytes) {
+  const OnDevice scope(context);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(context)));
+}
+
+// No CUDA graph can capture this.
+inline void wait_for_stream(const Context& context) {
+  const OnDevice scope(context);
+  check(cudaStreamSynchronize(stream_of(context)));
+}
+
 template <class T>
 T read_back(const Context& context, const T* on_device) {
-  const OnDevice scope(context);
   T value;
-  check(cudaMemcpyAsync(&value, on_device, sizeof(T), cudaMemcpyDeviceToHost, stream_of(context)));
-  check(cudaStreamSynchronize(stream_of(context)));
+  copy_bytes(context, &value, on_device, sizeof(T));
+  wait_for_stream(context);
   return value;
 }
 

@@ -2,22 +2,9 @@
 #pragma once
 
 #include "cuda/block.cuh"
+#include "cuda/search.cuh"
 
 namespace gk::cuda {
-
-// The first index in [begin, end) that is not `before`, or `end`.
-template <class Index, class Before>
-GK_DEVICE Index bisect(Index begin, Index end, Before before) {
-  while (begin < end) {
-    const Index middle = begin + (end - begin) / 2;
-    if (before(middle)) {
-      begin = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  return begin;
-}
 
 // Runs `visit(i)` for each i below `count`, with no barrier.
 template <int kThreads, class Visit>

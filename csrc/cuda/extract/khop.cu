@@ -90,9 +90,7 @@ double expected_nodes(const KhopArgs& args) {
 const int64_t* fanouts_on_device(const Context& context, const KhopArgs& args) {
   if (args.num_fanouts == 0) return nullptr;
   int64_t* const fanouts = context.workspace<int64_t>(args.num_fanouts);
-  const OnDevice scope(context);
-  check(cudaMemcpyAsync(fanouts, args.fanouts, args.num_fanouts * sizeof(int64_t),
-                        cudaMemcpyHostToDevice, stream_of(context)));
+  copy_bytes(context, fanouts, args.fanouts, args.num_fanouts * sizeof(int64_t));
   return fanouts;
 }
 
