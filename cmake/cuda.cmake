@@ -17,6 +17,8 @@ endif()
 # CMake would translate the source once per architecture. One PTX, for the oldest, serves them all.
 set(CMAKE_CUDA_ARCHITECTURES OFF)
 enable_language(CUDA)
+# Before 3.25.2 CMake does not know this flag, and Debian 12 has 3.25.1.
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(built ${GNNKERN_CUDA_ARCHITECTURES})
 list(SORT built COMPARE NATURAL)
 list(GET built 0 oldest)
@@ -38,5 +40,5 @@ target_compile_options(gnnkern_cuda PRIVATE
 find_package(CUDAToolkit REQUIRED)
 target_sources(gnnkern_core PRIVATE $<TARGET_OBJECTS:gnnkern_cuda>)
 target_link_libraries(gnnkern_core PUBLIC CUDA::cudart_static)
-set_target_properties(gnnkern_core PROPERTIES LINKER_LANGUAGE CXX)
+set_target_properties(gnnkern_core PROPERTIES LINKER_LANGUAGE CXX CUDA_ARCHITECTURES OFF)
 set_property(SOURCE csrc/api/backends.cpp PROPERTY COMPILE_DEFINITIONS GK_CUDA_ARCHITECTURES="${names}")
