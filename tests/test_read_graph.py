@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 
 import gnnkern as gk
@@ -52,6 +53,9 @@ def test_tables(read, separator, header, extra, quote):
         "3 1 {'a': 1, 'b': 2}\n0 5 {}\n3 1 {}\n2 2 {}",
         "3.0 1.000000e+00\n0 05\n+3 1\n2 2",
         "id,Target,Source\n0,1,3\n1,5,0\n2,1,3\n3,2,2",
+        "weight,FromNodeId,target_id\n9,3,1\n9,0,5\n9,3,1\n9,2,2",
+        "'3','1'\n'0','5'\n'3','1'\n'2','2'",
+        "3 1 7 1999\n0 5\n3 1 7\n2 2",
         "node 1\tnode 2\n3\t1\n0\t5\n3\t1\n2\t2",
         pd.DataFrame(EDGES, columns=["u", "v"]).to_csv(),
     ],
@@ -66,6 +70,9 @@ def test_options_settle_the_layout(read):
     assert edges(read('"u" "v"\n"1" 4 2', columns=(2, 1))) == [(2, 4)]
     assert edges(read("c made by hand\n4 2", comments="c")) == [(4, 2)]
     assert edges(read("u,v", header=True)) == []
+    assert edges(read("# a title\nu v\n4 2", header=True)) == [(4, 2)]
+    assert edges(read("4 2 1 1 1", columns=(0, 1))) == [(4, 2)]
+    assert edges(read("4 2 1 1 1\n" * 6)) == [(4, 2)] * 6
 
 
 @pytest.mark.parametrize(
@@ -109,6 +116,17 @@ def test_relabelling_keeps_the_ids(read, text, options, expected):
         ("a b", {"relabel": True}, "line 1 .*header=True or header=False"),
         ("a b\n#c d", {"relabel": True, "header": False}, "line 2 .*comment or an edge"),
         ('"u" "v"\n"1" 4 2', {}, "line 1 .*columns="),
+        ("u,,w\n0,1,2", {}, "line 1 .*no title"),
+        ('"1,000","2,000"\n3,4', {}, "line 1 .*header or an edge"),
+        ("nan nan\n3 4", {}, "line 1 .*header or an edge"),
+        ("# u v\n0 1\n2 3", {"header": True}, "line 2 .*commented header"),
+        ("# u v\na b\nb c", {"header": True, "relabel": True}, "line 2 .*commented header"),
+        ("u,v\n0,1\nu,v\n1,2", {"header": True, "relabel": True}, "line 3 .*repeats the header"),
+        ("0 1 2 3 4\n1 2 3 4 0", {}, "line 1 .*one edge a row"),
+        ("0 1\n" * 9 + "1 2 3 4 5", {}, "line 10 .*one edge a row"),
+        ("0|1", {}, "line 1 .*comma or semicolon"),
+        (f"% {'x' * 200}\n{BANNER} coordinate pattern general\n2 2 1\n1 2", {}, "banner"),
+        ("0 1".encode("utf-16-le"), {}, "NUL"),
         ('0,1,a\n1,2,"b\n2,3,c"\n3,4', {}, "line 2 .*quote"),
         ('0,1\n1,"2\n2,3', {}, "line 2 .*quote"),
         ("0,1\n#N/A,2", {}, "line 2 .*'#N/A' is not a number"),
@@ -138,8 +156,11 @@ def test_the_largest_id_depends_on_memory(read, monkeypatch):
 def test_bad_options(read):
     with pytest.raises(TypeError, match="header"):
         read("0 1", header=0)
-    with pytest.raises(ValueError, match="columns"):
-        read("0 1", columns=("u", "v"))
+    with pytest.raises(TypeError, match="comments"):
+        read("0 1", comments=["#"])
+    for columns in [("u", "v"), (1, 1), 1]:
+        with pytest.raises(ValueError, match="columns"):
+            read("0 1", columns=columns)
 
 
 @pytest.mark.parametrize(
@@ -174,11 +195,21 @@ def test_npz(tmp_path):
         ({"edges": edge_index}, r"edge_index, got a zip of \['edges'\]"),
         ({"edge_index": edge_index / 2}, "integers"),
         ({"edge_index": edge_index.T}, "shape"),
+        ({"edge_index": edge_index, "num_nodes": [6, 6]}, "one integer"),
+        (dict(format="csr", shape=(2, 2), data=[1], indices=[0], indptr=[0, 9, 1]), "ind.*p.*t.*r"),
         ({"edge_index": [[0], [2**40]]}, "too many to allocate"),
     ]:
         np.savez(path, **arrays)
         with pytest.raises(ValueError, match=message):
             gk.read_graph(path)
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr", "csc"])
+def test_scipy_npz(tmp_path, layout):
+    matrix = scipy.sparse.coo_array(([5, 0, 2], ([0, 1, 1], [2, 0, 3])), (2, 4))
+    scipy.sparse.save_npz(tmp_path / "matrix.npz", matrix.asformat(layout))
+    graph = gk.read_graph(tmp_path / "matrix.npz")
+    assert (graph.num_src, graph.num_dst, sorted(edges(graph))) == (4, 2, [(0, 1), (2, 0), (3, 1)])
 
 
 def test_graph_file(tmp_path):

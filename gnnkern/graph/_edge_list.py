@@ -11,7 +11,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,19 @@ from gnnkern import _native
 from gnnkern.graph._graph import Graph
 
 _NUMERAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
-_NUMBER = re.compile(rf"({_NUMERAL})(?:\s+[#%].*)?")  # a comment may follow the last cell
-_TWO_NUMBERS = re.compile(rf'\s*"?{_NUMERAL}"?( *[,;\t]| )\s*"?{_NUMERAL}"?(?:[\s,;]|$)')
-_ZERO_PADDED = re.compile(r"0[0-9]")
+_NUMBER = re.compile(rf"'?({_NUMERAL})'?(?:\s+[#%].*)?")  # a comment may follow the last cell
+_QUOTED = rf"""\s*["']?{_NUMERAL}["']?"""
+_TWO_NUMBERS = re.compile(rf"{_QUOTED}( *[,;\t]| ){_QUOTED}(?:[\s,;]|$)")
+_ZERO_PADDED = re.compile(r"'?0[0-9]")
+_WORD = re.compile(r"(?i)(?!(?:nan?|n/a|null|none|inf)$)\W*[^\W\d]")  # unlike 1,000 or a lost id
 _ENCLOSED = re.compile(r'"[^"]*"|\{.*\}')  # NetworkX appends a dict of attributes
 _FAILED_FORMULA = r"#(?:N/A|[A-Z/0]+[!?])"  # a spreadsheet's #REF! is a lost id, not a comment
-_TITLES = ({"source", "src", "from"}, {"target", "dst", "to", "destination"})
+_TITLES = [
+    re.compile(rf"(?i)(?:{end})(?:[ _.-]?(?:node|vertex|id|index))*")
+    for end in ("source|src|from", "target|dst|to|destination")
+]
+_MOST_NUMBERS = 4  # in a row that is surely one edge: its ends, a weight and a time
+_SHORT_ROW = "a short row: expected a source and a target"
 _BLANKS = r"\s+"
 _SAMPLE = 100  # rows that decide the separator
 _BYTES_PER_NODE = 32  # the offsets of a graph and its transpose, and as much again to build them
@@ -57,6 +64,9 @@ class _Rows:
             if not self._ignored.match(f"\n{line}\n"):
                 yield number, line
 
+    def follow_a_comment(self) -> bool:
+        return any(map(str.isalpha, self._lines[: self._lines.index(f"\n{self.sample[0]}\n")]))
+
     def fault(self, row: int, cause: str) -> ValueError:
         number, line = next(islice(self, row, None))
         return ValueError(f"line {number} ({line[:80]!r}): {cause}")
@@ -77,9 +87,12 @@ def read_edge_list(
         raise ValueError("expected edges, got nothing but comments and empty rows")
     separator = _separator(rows.sample)
     first, second = (_split(row, separator) for row in (*rows.sample, "")[:2])
-    columns = columns or _columns(rows, first, second, header)
+    if columns is None:
+        _check_one_edge_a_row(rows, separator)
+        columns = _columns(rows, first, second, header)
     cells = _cells(rows, separator, columns)
-    may_be_header = not any(_NUMBER.fullmatch(cell.strip()) for cell in cells[0])
+    titles = [cell.strip() for cell in cells[0]]
+    may_be_header = not any(map(_NUMBER.fullmatch, titles))
     skipped = int(may_be_header if header is None else header)
 
     codes, distinct = pd.factorize(cells[skipped:].ravel())  # in order of appearance
@@ -91,8 +104,13 @@ def read_edge_list(
             raise rows.fault(skipped + int(np.argmax(codes == code)) // 2, cause)
 
     has_names = None in numbers or (may_be_header and not words)
-    if has_names and header is None and (may_be_header or relabel):
+    has_odd_title = may_be_header and not all(map(_WORD.match, filter(None, titles)))
+    if header is None and (has_names or has_odd_title):
         raise rows.fault(0, "this may be a header or an edge: pass header=True or header=False")
+    if header and rows.follow_a_comment() and (not may_be_header or set(titles) & set(words)):
+        raise rows.fault(0, "this looks like an edge below a commented header: pass header=False")
+    if skipped and has_names and (again := (cells[1:] == cells[0]).all(axis=1)).any():
+        raise rows.fault(1 + int(again.argmax()), "this row repeats the header")
     if has_names and comments is None:
         _check_no_name_is_a_comment(text)
 
@@ -127,21 +145,40 @@ def _split(row: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def _check_one_edge_a_row(rows: _Rows, separator: str) -> None:
+    """Edge attributes give many rows of one length. Other tables of numbers hold further edges."""
+    table = [_split(row, separator) for row in rows.sample]
+    counts = [sum(1 for _ in takewhile(_NUMBER.fullmatch, cells)) for cells in table]
+    most = max(counts)
+    has_titles, is_ragged = counts[0] == 0, len(set(counts)) > 1
+    if most > _MOST_NUMBERS and not has_titles and (is_ragged or most >= rows.text.count("\n")):
+        raise rows.fault(
+            counts.index(most),
+            f"expected one edge a row, got {most} numbers, as in an adjacency list, a matrix or a "
+            "[2, E] array. If only two are ids, pass columns=(source, target)",
+        )
+
+
 def _columns(rows: _Rows, first: list[str], second: list[str], header: bool | None) -> list[int]:
     """The columns that a header calls source and target, or else the first two with a title."""
     if header is False or (header is None and any(map(_NUMBER.fullmatch, first[:2]))):
         return [0, 1]
     titled = [at for at, title in enumerate(first) if title]
     if len(titled) < 2:
-        raise rows.fault(0, "a short row: expected a source and a target, or a # before a title")
+        between = "a space, tab, comma or semicolon between them"
+        raise rows.fault(0, f"{_SHORT_ROW} with {between}, or a # before a title")
     untitled = "".join(second[len(first) :])
     if (header and untitled) or _NUMBER.fullmatch(untitled):
         # R writes no title above its row names, so that the titles stand over the wrong columns.
         raise rows.fault(
             0, "the header is shorter than the next row: pass columns=(source, target)"
         )
-    named = [[at for at in titled if first[at].lower() in titles] for titles in _TITLES]
-    return [found[0] for found in named] if all(named) else titled[:2]
+    named = [[at for at in titled if title.fullmatch(first[at])] for title in _TITLES]
+    if all(named):
+        return [found[0] for found in named]
+    if any(second[titled[0] + 1 : titled[1]]):
+        raise rows.fault(0, "a column has no title: pass columns=(source, target)")
+    return titled[:2]
 
 
 def _cells(rows: _Rows, separator: str, columns: Sequence[int]) -> NDArray[np.object_]:
@@ -176,7 +213,7 @@ def _cells(rows: _Rows, separator: str, columns: Sequence[int]) -> NDArray[np.ob
 def _objection(word: str, number: Decimal | None, relabel: bool, limit: int) -> str | None:
     """Why `word` cannot be an id."""
     if not word:
-        return "a short row: expected a source and a target"
+        return _SHORT_ROW
     if relabel:
         return None
     if number is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import gzip
 import io
 import os
@@ -18,7 +19,10 @@ from gnnkern.graph import _file
 from gnnkern.graph._edge_list import node_limit, read_edge_list
 from gnnkern.graph._graph import Graph
 
-_ZIP, _GZIP, _MATRIX_MARKET = b"PK\x03\x04", b"\x1f\x8b", "%matrixmarket"
+_ZIP, _GZIP = b"PK\x03\x04", b"\x1f\x8b"
+_BANNER = re.compile(r"^[ \t]*%+matrixmarket.*", re.IGNORECASE | re.MULTILINE)
+_BANNER_REACH = 1 << 16  # below other comments it is an error, but the rest is still no edge list
+_NOT_TEXT = "expected UTF-8 text, which may be gzipped, an .npz or a graph file"
 _INEXACT_COLUMN = re.compile(r"\n[ \t]*\d+[ \t]+\d+[.,eE]\S*")
 _DAMAGED = (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error)
 
@@ -71,9 +75,13 @@ def read_graph(
     if header is not None and not isinstance(header, bool):  # pandas' header=0 means True
         raise TypeError(f"read_graph: expected header to be True, False or None, got {header!r}")
     if columns is not None and (
-        len(columns) != 2 or not all(isinstance(at, int) and at >= 0 for at in columns)
+        np.shape(columns) != (2,)
+        or not all(isinstance(at, int) and at >= 0 for at in columns)
+        or columns[0] == columns[1]
     ):
         raise ValueError(f"read_graph: expected columns as two positions from 0, got {columns!r}")
+    if comments is not None and not isinstance(comments, str):
+        raise TypeError(f"read_graph: expected comments to be a str or None, got {comments!r}")
 
     ids, first_id = None, 0
     with open(os.fspath(path), "rb") as file:
@@ -85,15 +93,17 @@ def read_graph(
                 stream = gzip.open(file) if start.startswith(_GZIP) else file  # noqa: SIM115
                 with io.TextIOWrapper(stream, encoding="utf-8-sig") as decoded:
                     text = decoded.read()
-                if _MATRIX_MARKET in text[:100].lower():
-                    graph, first_id = _read_matrix_market(text), 1
+                if "\0" in text:
+                    raise ValueError(f"{_NOT_TEXT}, got NUL bytes, as in a tar archive or UTF-16")
+                if banner := _BANNER.search(text, 0, _BANNER_REACH):
+                    graph, first_id = _read_matrix_market(text, banner[0]), 1
                 else:
                     graph, ids = read_edge_list(text, relabel, header, columns, comments)
         except UnicodeDecodeError as error:
-            raise ValueError(f"read_graph: {path}: expected UTF-8 text: {error}") from None
+            raise ValueError(f"read_graph: {path}: {_NOT_TEXT}: {error}") from None
         except _DAMAGED as error:
             raise ValueError(f"read_graph: {path} is truncated or corrupt: {error}") from None
-        except (ValueError, IndexError, TypeError, OverflowError) as error:
+        except (ValueError, LookupError, TypeError, OverflowError, csv.Error) as error:
             raise ValueError(f"read_graph: {path}: {error}") from error
     if not return_ids:
         return graph
@@ -104,11 +114,15 @@ def _read_npz(file: BinaryIO) -> Graph:
     file.seek(0)
     with np.load(file, allow_pickle=False) as arrays:
         if "edge_index" not in arrays:
-            raise ValueError(f"expected an .npz with an edge_index, got a zip of {arrays.files}")
+            if {"format", "shape", "data"} <= set(arrays):
+                return _read_sparse_npz(file)
+            raise ValueError(f"expected a SciPy matrix or an edge_index, got a zip of {[*arrays]}")
         edge_index = _integers(arrays, "edge_index")
         ptr = _integers(arrays, "graph_ptr") if "graph_ptr" in arrays else None
         if "num_nodes" in arrays:
-            num_nodes = _integers(arrays, "num_nodes").item()
+            if (count := _integers(arrays, "num_nodes")).size != 1:
+                raise ValueError(f"expected num_nodes to be one integer, got {count}")
+            num_nodes = count.item()
         else:
             num_nodes = max(edge_index.max(initial=-1) + 1, 0 if ptr is None else ptr.max())
     return _graph(edge_index, num_nodes, num_nodes, ptr)
@@ -121,17 +135,34 @@ def _integers(arrays: Any, name: str) -> NDArray[np.int64]:
     return array.astype(np.int64, copy=False)
 
 
-def _read_matrix_market(text: str) -> Graph:
+def _read_sparse_npz(file: BinaryIO) -> Graph:
+    from scipy.sparse import load_npz
+
+    file.seek(0)
+    matrix = load_npz(file)
+    if matrix.format in ("csr", "csc", "bsr"):
+        matrix.check_format()  # SciPy's conversion trusts the offsets
+    return _from_matrix(matrix)
+
+
+def _read_matrix_market(text: str, banner: str) -> Graph:
     from scipy.io import mmread
-    from scipy.sparse import coo_array
 
     # SciPy would read the column 2.5 as 2.
-    if "coordinate" in text[:100].lower() and (match := _INEXACT_COLUMN.search(text)):
+    if "coordinate" in banner.lower() and (match := _INEXACT_COLUMN.search(text)):
         line = text.count("\n", 0, match.end()) + 1
         raise ValueError(f"line {line}: expected integer indices, got {match[0].strip()!r}")
-    matrix = coo_array(mmread(io.BytesIO(f"{text.strip()}\n".encode())))
-    num_dst, num_src = matrix.shape
-    return _graph(np.stack([matrix.col, matrix.row]), num_src, num_dst)
+    return _from_matrix(mmread(io.BytesIO(f"{text.strip()}\n".encode())))
+
+
+def _from_matrix(matrix: Any) -> Graph:
+    from scipy.sparse import coo_array
+
+    if matrix.ndim != 2:
+        raise ValueError(f"expected a matrix, got an array of shape {matrix.shape}")
+    entries = coo_array(matrix)
+    num_dst, num_src = entries.shape
+    return _graph(np.stack([entries.col, entries.row]), num_src, num_dst)
 
 
 def _graph(
