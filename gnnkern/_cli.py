@@ -3,8 +3,10 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import gnnkern as gk
 from gnnkern import _checks, bench
@@ -13,6 +15,13 @@ from gnnkern.bench._case import dtype_name
 
 _DTYPES = {dtype_name(dtype): dtype for dtype in _checks.FLOATS}
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
+_FLAGS = {  # for the arguments that `read_graph`'s messages advise
+    "relabel=True": "--relabel",
+    "header=True": "--header",
+    "header=False": "--no-header",
+    "columns=(source, target)": "--columns SRC DST",
+    'comments="': '--comments "',
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,13 +29,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
         args.run(args)
-    except (ValueError, OSError, MemoryError) as error:
-        print(f"gnnkern: {error}", file=sys.stderr)
+    except (ValueError, OSError, MemoryError, ImportError) as error:
+        print(f"gnnkern: {_with_flags(str(error))}", file=sys.stderr)
         return 2
     except bench.WrongResultError as error:
         print(f"gnnkern: WRONG RESULT in {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0
+
+
+def _with_flags(message: str) -> str:
+    for argument, flag in _FLAGS.items():
+        message = message.replace(argument, flag)
+    return message
 
 
 def _info(args: argparse.Namespace) -> None:
@@ -37,7 +54,7 @@ def _info(args: argparse.Namespace) -> None:
 
 
 def _bench(args: argparse.Namespace) -> None:
-    graph, peers = None, args.peers
+    graph = None
     if args.graph:
         graph = gk.read_graph(
             args.graph,
@@ -46,8 +63,6 @@ def _bench(args: argparse.Namespace) -> None:
             columns=args.columns and tuple(args.columns),
             comments=args.comments,
         )
-    if peers and "all" in peers:
-        peers = list(filter(_peers.installed, _peers.FAMILIES))
     report = bench.run(
         graph,
         name=args.graph and args.graph.stem,
@@ -56,7 +71,7 @@ def _bench(args: argparse.Namespace) -> None:
         heads=args.heads,
         dtypes=[_DTYPES[name] for name in args.dtypes],
         passes=args.passes,
-        peers=peers,
+        peers=args.peers,
         device=args.device,
         threads=args.threads,
         seconds=args.seconds,
@@ -73,10 +88,10 @@ def _compare(args: argparse.Namespace) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="gnnkern", description="Kernels for graph neural networks."
-    )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    # An abbreviation that works today would be broken by tomorrow's flag.
+    exact: Any = partial(argparse.ArgumentParser, allow_abbrev=False)
+    parser = exact(prog="gnnkern", description="Kernels for graph neural networks.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=exact)
     commands.add_parser("info", help="show what was built and what is in use").set_defaults(
         run=_info
     )
@@ -85,6 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     race = commands.add_parser(
         "bench",
+        usage="%(prog)s [GRAPH] [options]",
         help="check each kernel and race it against its peers",
         description="Check each kernel's result, then time it beside the other ways to get it.",
     )
@@ -113,8 +129,8 @@ def _add_graph_options(parser: argparse.ArgumentParser) -> None:
         help="an edge list, Matrix Market, .npz or gnnkern file (default: a generated graph)",
     )
     add("--relabel", action="store_true", help="number an edge list's sparse or textual ids from 0")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether its first row is one")
-    add("--columns", nargs=2, type=int, metavar=("SRC", "DST"), help="their positions, from 0")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether its first row is titles")
+    add("--columns", nargs=2, type=int, metavar=("SRC", "DST"), help="its columns of ids, from 0")
     add("--comments", metavar="CHARS", help="the characters that start a comment (default: #%%)")
 
 
@@ -156,7 +172,8 @@ def _add_race_options(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         choices=_run.PASSES,
         metavar="PASS",
-        help="forward, or backward, which includes it (default: both, but no repeated kernel)",
+        help="forward, or backward, which includes it (default: both, except where the backward "
+        "pass is another op)",
     )
     add(
         "--peers",
@@ -172,7 +189,7 @@ def _add_race_options(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=_run.SECONDS,
         metavar="S",
-        help="time for each side of each case (default: %(default)s)",
+        help="time for each side of each case, in at most 51 calls (default: %(default)s)",
     )
 
 

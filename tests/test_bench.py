@@ -1,6 +1,7 @@
 import itertools
 import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ import torch
 import gnnkern as gk
 from gnnkern import bench
 from gnnkern.bench import _machine, _timing
-from gnnkern.bench._case import Case, Entrant, Pass, Spec, WrongResultError
+from gnnkern.bench._case import Case, Entrant, Pass, Spec, WrongPeerError, WrongResultError
 from gnnkern.bench._catalog import KERNELS, specs
 from gnnkern.bench._workload import Workload
 
@@ -180,7 +181,21 @@ def test_contenders_race_and_their_failures_are_rows(run):
 
         return lambda graph: function
 
+    def fading(calls):
+        def function(graph, count, x, weight):
+            if next(count) >= calls:
+                raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+            return gk.spmm(graph, x, weight)
+
+        return lambda graph: partial(function, graph, itertools.count())
+
+    def coarse(graph):
+        return lambda x, weight: gk.spmm(graph, x, weight).bfloat16()
+
     entries = {
+        "scribbling": (lambda graph: lambda x, w: gk.spmm(graph, x, w) + x.data.add_(1), "wrong"),
+        "coarse": (coarse, "wrong"),
+        **{f"fades after {calls}": (fading(calls), "out of memory") for calls in (1, 2, 3)},
         "mine": (by_index, "ok"),
         "unweighted": (lambda graph: lambda x, w: gk.spmm(graph, x, w * 0 + 1), "wrong"),
         "infinite": (lambda graph: lambda x, w: gk.spmm(graph, x, w) + torch.inf, "wrong"),
@@ -197,6 +212,20 @@ def test_contenders_race_and_their_failures_are_rows(run):
         fastest = min(peer["median"] for peer in case["peers"] if peer["status"] == "ok")
         assert case["speedup"] == fastest / case["ours"]["median"]
     assert "greedy: out of memory: no room" in str(report)
+    assert max(map(len, str(report).splitlines())) <= 80
+
+
+def test_a_contender_without_a_gradient_races_forward(run):
+    mine = bench.Contender("mine", "spmm_sum", lambda graph: lambda x: gk.spmm(graph, x.detach()))
+    cases = run(contenders=[mine], peers=[]).data["cases"]
+    assert list(map(statuses, cases)) == [{"mine": "ok"}, {"mine": "unsupported"}]
+
+
+def test_a_peer_with_wrong_scores_is_not_held_against_ours(workload):
+    case = Spec("ppr", KERNELS["ppr"], (2,), Pass.FORWARD).build(workload)
+    theirs = case.peers[0].run()
+    with pytest.raises(WrongPeerError, match="the peer's scores"):
+        case.check(case.ours.run(), case.peers[0], theirs._replace(score=2 * theirs.score))
 
 
 def test_what_would_not_fit_is_not_run(run, monkeypatch, workload):
@@ -211,7 +240,9 @@ def test_what_would_not_fit_is_not_run(run, monkeypatch, workload):
     }
     alone = attention(800_000)
     assert (alone["ours"]["status"], alone["checked"], alone["speedup"]) == ("ok", False, None)
-    assert attention(100_000)["ours"]["status"] == "out of memory"
+    assert attention(200_000)["ours"]["status"] == "out of memory"
+    with pytest.raises(MemoryError, match="310 nodes and 1,240 edges of graph need"):
+        attention(100_000)
 
 
 def test_ours_is_checked_without_a_peer_in_the_race(run, monkeypatch):
@@ -244,7 +275,7 @@ def test_reports_are_saved_and_compared(run, tmp_path):
     later.data["graph"]["num_edges"] += 1
     lines = {line.split()[0]: line for line in report.compare(later).splitlines() if line}
     assert lines["spmm_mean"].split()[-3:] == ["2.00x", "1.00x", "faster"]
-    assert lines["gather_src"].endswith("within noise")
+    assert lines["gather_src"].endswith("noise")
     assert lines["sddmm"].endswith("only before")
     assert "DIFFERENT" in lines
     assert "SLOWER" in later.compare(report)
@@ -264,6 +295,7 @@ def test_reports_are_saved_and_compared(run, tmp_path):
         ({"peers": ["dgl"]}, "peers among"),
         ({"seconds": -1}, "seconds"),
         ({"contenders": [bench.Contender("mine", "ppr", id)]}, "contender's op"),
+        ({"contenders": 2 * [bench.Contender("mine", "sddmm", id)]}, "name of its own"),
         ({"graph": torch.zeros(2, 3)}, "a Graph or a path"),
     ],
 )

@@ -14,8 +14,6 @@ from gnnkern.bench import _machine, _peers
 from gnnkern.bench._catalog import KERNELS
 
 EDGES = np.array([[0, 1, 2, 2, 3], [1, 0, 0, 3, 1]], dtype=np.int32)
-
-
 QUICK = ["--seconds", "0", "--threads", "1", "--peers", "embedding_bag"]
 
 
@@ -57,12 +55,13 @@ def test_bench_prints_a_row_for_each_shape_and_pass(graph_file, capsys, device):
     heading, table, summary = capsys.readouterr().out.split("\n\n")
     assert "tiny: 6 nodes, 5 edges" in heading
     assert ("threads: 1" if device.type == "cpu" else torch.cuda.get_device_name(device)) in heading
-    assert [line.split()[:4] for line in table.splitlines()[1:]] == [
+    assert [line.split()[:4] for line in table.splitlines()[1::2]] == [
         ["segment_sum", "3", "float32", "forward"],
         ["segment_sum", "5", "float32", "forward"],
         ["gat_attention", "2x3", "float32", "forward"],
         ["gat_attention", "2x3", "float32", "fwd+bwd"],
     ]
+    assert all(" over " in line for line in table.splitlines()[2::2])
     assert "verified: 4 of 4" in summary
 
 
@@ -72,6 +71,8 @@ def test_the_default_says_what_it_leaves_out(graph_file, capsys, monkeypatch):
     out = capsys.readouterr().out
     assert "Left out: numba (not installed)" in out
     assert "--peers all" in out
+    assert main(["bench", graph_file, "--ops", "gather_src", *QUICK, "all"]) == 0
+    assert "scipy, pyg-compiled." in capsys.readouterr().out
     assert main(["bench", graph_file, "--peers", "numba"]) == 2
     assert "needs numba" in capsys.readouterr().err
 
@@ -107,6 +108,7 @@ def test_a_wrong_result_fails_the_command(graph_file, capsys, monkeypatch):
     ("write", "cause"),
     [
         (lambda path: None, "No such file"),
+        (lambda path: path.write_text("0 -1"), "pass --relabel"),
         (lambda path: np.savez(path, edges=EDGES), "edge_index"),
         (lambda path: np.savez(path, edge_index=EDGES[:, :0], num_nodes=3), "no edges"),
     ],

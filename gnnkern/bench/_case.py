@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol
@@ -20,6 +21,14 @@ class WrongResultError(Exception):
 
 class WrongPeerError(WrongResultError):
     """They disagree, and the fault is the peer's."""
+
+
+@contextmanager
+def blaming_the_peer() -> Iterator[None]:
+    try:
+        yield
+    except WrongResultError as error:
+        raise WrongPeerError(*error.args) from None
 
 
 class Pass(Enum):
@@ -49,6 +58,7 @@ class Peer:
     passes: Sequence[Pass] = tuple(Pass)
     devices: Sequence[str] = ("cpu", "cuda")
     messages: int = 0  # at most how many temporaries with a full row for each edge it holds at once
+    may_write: bool = False  # to its inputs, so it gets copies: the check reads the originals
 
     @property
     def variant(self) -> str:

@@ -21,6 +21,7 @@ from gnnkern.bench._case import (
     Shape,
     Spec,
     WrongResultError,
+    blaming_the_peer,
 )
 from gnnkern.bench._workload import Csr, Workload
 from gnnkern.extract import Subgraphs
@@ -199,7 +200,8 @@ def _valid_ppr(workload: Workload, roots: Tensor) -> Callable[[Batch, Batch], No
     def compare(ours: Batch, theirs: Batch) -> None:
         _check_same(workload, ours, _induce(csr, ours.keys))
         _check_scores("our", csr, ours, *bounds())
-        _check_scores("the peer's", csr, theirs, *bounds())
+        with blaming_the_peer():
+            _check_scores("the peer's", csr, theirs, *bounds())
 
     return compare
 

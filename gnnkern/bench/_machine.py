@@ -56,6 +56,12 @@ def require_memory(needed: int, device: torch.device, what: str = "it needs") ->
         raise MemoryError(f"{what} about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """On the CPU, torch raises a plain RuntimeError."""
+    is_typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return is_typed or "allocate memory" in str(error)
+
+
 def peak_bytes(run: Callable[[], Any], device: torch.device) -> tuple[int, Any]:
     """The most that `run` holds at once in torch's allocator, results included, and its result."""
     if device.type == "cuda":

@@ -58,7 +58,9 @@ def case_record(spec: Spec, workload: Workload, peers: Sequence[Peer], seconds: 
         return record | {"ours": {"name": "gnnkern", "status": "skipped", "reason": obstacle}}
     try:
         return record | _raced(spec, workload, peers, seconds)
-    except (MemoryError, torch.OutOfMemoryError) as error:
+    except (MemoryError, RuntimeError) as error:
+        if not _machine.is_out_of_memory(error):
+            raise
         return record | {"ours": _failure("gnnkern", error)}
 
 
@@ -76,14 +78,20 @@ def _raced(spec: Spec, workload: Workload, peers: Sequence[Peer], seconds: float
         except MemoryError as error:
             fail(peer, error)
     result = race(spec.build(workload, fitting), seconds, fail)
-    ours, *theirs = (_figures(timing, device) for timing in result.timings)
+    ours, theirs = _figures(result.timings[0], device), []
+    for timing in result.timings[1:]:
+        try:
+            theirs.append(_figures(timing, device))  # which calls it once more
+        except Exception as error:
+            fail(timing.entrant, error)
     theirs.sort(key=lambda figures: figures["median"])
     speedup = theirs[0]["median"] / ours["median"] if theirs else None
     # A variant that cannot run is no news where another of its peer can. A wrong one is.
+    ran = {figures["name"] for figures in theirs}
     theirs += [
         failure
         for name, failure in failures.items()
-        if name not in result.peers or failure["status"] == "wrong"
+        if name not in ran or failure["status"] == "wrong"
     ]
     checked = speedup is not None or _checked_alone(spec, workload)
     return {"ours": ours, "peers": theirs, "speedup": speedup, "checked": checked}
@@ -99,7 +107,9 @@ def _checked_alone(spec: Spec, workload: Workload) -> bool:
             case.verify(case.ours.canonical(case.ours.run()))
         else:
             case.check(case.ours.run(), case.peers[0], case.peers[0].run())
-    except (MemoryError, torch.OutOfMemoryError):
+    except (MemoryError, RuntimeError) as error:
+        if not _machine.is_out_of_memory(error):
+            raise
         return False
     except WrongResultError as error:
         raise WrongResultError(f"{spec} on {workload.name}: {error}") from None
@@ -124,7 +134,7 @@ def _failure(name: str, error: Exception) -> Record:
     reason = str(error).strip().partition("\n")[0]
     if isinstance(error, WrongPeerError):
         status, reason = "wrong", reason.split(f", beside {name}: ")[-1]
-    elif isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in reason:
+    elif _machine.is_out_of_memory(error):
         status = "out of memory"
     elif isinstance(error, NotImplementedError | TypeError):
         status = "unsupported"

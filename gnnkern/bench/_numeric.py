@@ -17,8 +17,8 @@ from gnnkern.bench._case import (
     Peer,
     Shape,
     Spec,
-    WrongPeerError,
     WrongResultError,
+    blaming_the_peer,
 )
 from gnnkern.bench._machine import require_memory
 from gnnkern.bench._workload import Csr, Workload
@@ -88,6 +88,7 @@ class NumericKernel:
         if peer is None:
             return ours
         held = 2 * results + peer.messages * ["E" + "".join(self._shape_axes)]
+        held += given if peer.may_write else []
         held += _SCORE_COPIES * ["EH"] if "H" in self.signature else []
         return ours + self._bytes(spec, workload, held) + _BYTES_PER_EDGE * workload.num_edges
 
@@ -125,11 +126,10 @@ class NumericKernel:
 
         def enter(peer: Peer, dtype: torch.dtype = spec.dtype) -> Entrant:
             csr = replace(self.pattern(workload).indexed_by(peer.index_dtype), value_dtype=dtype)
+            inputs = [tensor.to(dtype, copy=peer.may_write) for tensor in sorted_tensors]
             operands = [
-                csr.matrix(tensor.to(dtype))
-                if peer.takes_matrix and axes == "E"
-                else tensor.to(dtype)
-                for tensor, axes in zip(sorted_tensors, tensor_axes, strict=True)
+                csr.matrix(tensor) if peer.takes_matrix and axes == "E" else tensor
+                for tensor, axes in zip(inputs, tensor_axes, strict=True)
             ]
             run = runner(partial(peer.function, csr), operands, spec.pass_)
             return Entrant(peer.name, run, _stored_values)
@@ -193,10 +193,8 @@ def _compare(
         return check_close("our", ours, theirs)
     _verify(spec, exact, ours)
     slack = max(_PEER_ROUNDINGS * _one_rounding(spec), _PEER_SLACK)
-    try:
+    with blaming_the_peer():
         check_close("the peer's", theirs, exact(), slack)
-    except WrongResultError as error:
-        raise WrongPeerError(*error.args) from None
 
 
 def _verify(spec: Spec, exact: Callable[[], Sequence[Tensor]], ours: Sequence[Tensor]) -> None:

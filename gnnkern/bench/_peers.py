@@ -71,7 +71,8 @@ def entering(
         peers += _cupy_peers.peers()
     if "pyg" in families or "pyg-compiled" in families:
         peers += _from_pyg(spec.op, families)
-    peers += [_own_peer(contender) for contender in own if contender.op == spec.op]
+    for contender in (contender for contender in own if contender.op == spec.op):
+        peers.append(_own_peer(contender, ["gnnkern", *(peer.name for peer in peers)]))
     return [peer for peer in peers if spec.pass_ in peer.passes and device.type in peer.devices]
 
 
@@ -99,7 +100,7 @@ def _scipy_peer() -> Peer:
     return Peer("SciPy", product, torch.int32, passes=FORWARD_ONLY, devices=["cpu"])
 
 
-def _own_peer(contender: Contender) -> Peer:
+def _own_peer(contender: Contender, taken: Collection[str]) -> Peer:
     @lru_cache(maxsize=1)
     def prepared(csr: Csr) -> Callable[..., Tensor]:
         edge_index = torch.stack([csr.col, csr.row])
@@ -109,6 +110,13 @@ def _own_peer(contender: Contender) -> Peer:
         output = prepared(csr)(*inputs)
         if not isinstance(output, Tensor):
             raise WrongPeerError(f"it returned {type(output).__name__}, expected a tensor")
+        if output.dtype != inputs[0].dtype:  # which would loosen the check
+            raise WrongPeerError(f"it returned {output.dtype}, expected {inputs[0].dtype}")
+        if inputs[0].requires_grad and not output.requires_grad:
+            raise NotImplementedError("its output has no gradient")
         return output
 
-    return Peer(contender.name, run)
+    # Peers of one name would be taken for variants, of which only the fastest is shown.
+    if contender.name in taken:
+        raise ValueError(f"bench: expected a name of its own for the contender {contender.name!r}")
+    return Peer(contender.name, run, may_write=True)

@@ -25,9 +25,11 @@ def draw(data: _table.Record, path: str | os.PathLike[str]) -> None:
     for (name, points), marker in zip(marks.items(), cycle("osD^vPX")):
         axes.plot(*zip(*points, strict=True), marker, label=name)
     axes.set_xscale("log", base=2)
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, 0.5), max(high, 2))  # or a close race would have the one tick at 1x
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_xlabel("Peer's time over gnnkern's; left of the line, the peer is faster")
-    axes.set_yticks(range(len(cases)), [" ".join(_table.key(case)) for case in cases])
+    axes.set_yticks(range(len(cases)), list(map(_table.label, cases)))
     axes.set_ylim(len(cases) - 0.5, -0.5)
     axes.grid(alpha=0.3)
     figure.suptitle(f"{_table.graph_line(data)}\n{_table.machine_line(data)}", fontsize=10)

@@ -14,7 +14,7 @@ from gnnkern.bench._table import Record
 
 FORMAT, VERSION = "gnnkern bench", 1
 _LEAST_CHANGE = 1.05  # calls within one run agree better than two runs do
-_CHANGE = "{:>11}{:>11}{:>10}{:>9}  {}"
+_COLUMNS = {"before ms": 46, "after ms": 56, "speed-up": 65, "peers'": 72, "verdict": 80}
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Report:
     def compare(self, later: Report) -> str:
         """A table of how our times changed from this run to `later`."""
         before, after = (
-            {_table.key(case): case for case in report.data["cases"] if _table.timed(case["ours"])}
-            for report in (self, later)
+            {_table.label(case): case for case in run.data["cases"] if _table.timed(case["ours"])}
+            for run in (self, later)
         )
         shared = [key for key in before if key in after]
         if not shared:
@@ -63,25 +63,25 @@ class Report:
         lines = []
         for describe in (_table.graph_line, _table.machine_line):
             old, new = describe(self.data), describe(later.data)
-            lines += [old] if old == new else [f"DIFFERENT before: {old}", f"{'after:':>17} {new}"]
-        titles = _CHANGE.format("before ms", "after ms", "speed-up", "peers'", "verdict")
-        lines += ["", _table.CASE_TITLES + titles]
+            lines += (
+                [old] if old == new else [f"DIFFERENT before: {old}", f"DIFFERENT after: {new}"]
+            )
+        lines = [*map(_table.wrap, lines), "", _table.line("gnnkern", list(_COLUMNS), _COLUMNS)]
         for key in before | after:
             if key in shared:
-                change = _change(before[key], after[key])
+                lines.append(_table.line(key, _change(before[key], after[key]), _COLUMNS))
             else:
-                change = f"  timed only {'before' if key in before else 'after'}"
-            lines.append(_table.CASE.format(*key) + change)
+                lines.append(f"{key}: timed only {'before' if key in before else 'after'}")
         mean = geometric_mean(
             before[k]["ours"]["median"] / after[k]["ours"]["median"] for k in shared
         )
         return "\n".join([*lines, "", f"Speed-up {mean:.2f}x in geometric mean of {len(shared)}."])
 
 
-def _change(before: Record, after: Record) -> str:
+def _change(before: Record, after: Record) -> list[str]:
     """The peers did not change, so their speed-up shows how far the machine drifted."""
     old, new = before["ours"], after["ours"]
-    speedup, verdict = old["median"] / new["median"], "within noise"
+    speedup, verdict = old["median"] / new["median"], "noise"
     if speedup > _LEAST_CHANGE and new["quartiles"][1] < old["quartiles"][0]:
         verdict = "faster"
     elif speedup < 1 / _LEAST_CHANGE and new["quartiles"][0] > old["quartiles"][1]:
@@ -93,4 +93,4 @@ def _change(before: Record, after: Record) -> str:
     drifts = [was[name] / now[name] for name in was if name in now]
     drift = f"{geometric_mean(drifts):.2f}x" if drifts else "-"
     times = (f"{1e3 * figures['median']:.3f}" for figures in (old, new))
-    return _CHANGE.format(*times, f"{speedup:.2f}x", drift, verdict)
+    return [*times, f"{speedup:.2f}x", drift, verdict]

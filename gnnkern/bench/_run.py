@@ -24,6 +24,7 @@ PASSES = {"forward": Pass.FORWARD, "backward": Pass.BACKWARD}
 SECONDS = 0.1
 _OP = "bench"
 _LARGEST = 2**31 - 1
+_BYTES_PER_NODE, _BYTES_PER_EDGE = 64, 96  # of the patterns and graphs that a run builds
 
 
 def run(
@@ -123,31 +124,32 @@ def _fill(
 
 def _workload(graph: Any, name: str | None, device: torch.device) -> Workload:
     if graph is None:
-        workload = Workload.generate(device=device)
-    elif isinstance(graph, gk.Graph):
-        workload = Workload.of("graph", graph, device)
+        graph, name = Workload.generate(device=device).graph, name or "generated"
     elif isinstance(graph, str | os.PathLike):
-        workload = Workload.load(Path(graph), device)
-    else:
+        graph, name = gk.read_graph(graph), name or Path(graph).stem
+    elif not isinstance(graph, gk.Graph):
         raise TypeError(f"{_OP}: expected a Graph or a path, got {type(graph).__name__}")
-    workload.name = name or workload.name
-    if workload.num_edges == 0:
-        raise ValueError(f"{_OP}: expected a graph with edges, but {workload.name} has no edges")
-    return workload
+    name, nodes, edges = name or "graph", max(graph.num_src, graph.num_dst), graph.num_edges
+    if edges == 0:
+        raise ValueError(f"{_OP}: expected a graph with edges, but {name} has no edges")
+    hint = " (relabel=True numbers sparse ids from 0)" if nodes > 2 * edges else ""
+    what = f"{_OP}: the {nodes:,} nodes{hint} and {edges:,} edges of {name} need"
+    _machine.require_memory(_BYTES_PER_NODE * nodes + _BYTES_PER_EDGE * edges, device, what)
+    return Workload.of(name, graph, device)
 
 
 def _families(
     asked: Sequence[str] | None, device: torch.device
 ) -> tuple[list[str], dict[str, str]]:
     """The families of peers that join, and why others that could have are left out."""
-    if asked is not None:
-        chosen = _chosen("peers", asked, FAMILIES)
+    chosen = None if asked is None else _chosen("peers", asked, [*FAMILIES, "all"])
+    if chosen is not None and "all" not in chosen:
         for family in (family for family in chosen if not _peers.installed(family)):
             raise ValueError(f"{_OP}: the peer {family} needs {FAMILIES[family]} to be installed")
         return chosen, {}
     elsewhere = ["cupy"] if device.type == "cpu" else ["scipy", "numba"]
     possible = [family for family in FAMILIES if family not in elsewhere]
-    left_out = {SLOW_TO_START: "tens of seconds a case to compile; ask with --peers all"}
+    left_out = {} if chosen else {SLOW_TO_START: "slow to compile; ask with --peers all"}
     left_out |= {family: "not installed" for family in possible if not _peers.installed(family)}
     return [family for family in possible if family not in left_out], left_out
 

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from statistics import median_low
 from typing import Any
 
@@ -22,7 +21,7 @@ _BYTES_TO_CLEAR_CACHE = 256 << 20  # several times the largest L2
 OnFailure = Callable[[Entrant, Exception], None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Timing:
     entrant: Entrant
     seconds: list[float]  # of each call
@@ -58,16 +57,37 @@ def race(
     With `on_failure`, a peer that raises or is wrong is passed to it and leaves the race. A slow
     peer whose first call takes `hopeless` times the fastest peer's is not called again.
     """
-    timed = partial(_call, case.device)
-    timings = _checked_first_calls(case, timed, on_failure)
+    seconds, ours = _call(case.device, case.ours)
+    timings = [Timing(case.ours, [seconds]), *(Timing(peer, []) for peer in case.peers)]
+
+    def call(timing: Timing) -> bool:
+        """Times one call, and checks it if it is the first. Says whether the entrant stays."""
+        try:
+            seconds, result = _call(case.device, timing.entrant)
+            if not timing.seconds:
+                case.check(ours, timing.entrant, result)
+        except Exception as error:
+            is_ours = timing is timings[0] or type(error) is WrongResultError
+            if is_ours or on_failure is None:
+                raise
+            on_failure(timing.entrant, error)
+            timings.remove(timing)
+            return False
+        timing.seconds.append(seconds)
+        return True
+
+    for timing in timings[1:]:
+        call(timing)
+    ours = None  # it may be large
     cutoff = hopeless * min((timing.median for timing in timings[1:]), default=math.inf)
     turns = []
-    for timing in timings:
+    for timing in list(timings):
         times = timing.seconds
         if timing is not timings[0] and times[0] > max(cutoff, seconds_each):
             continue
         # A second call, free of one-off costs, tells how many calls fit in the time.
-        times.append(timed(timing.entrant)[0])
+        if not call(timing):
+            continue
         fewest = _MIN_CALLS if min(times) < _SLOW_SECONDS else 2
         calls = min(max(round(seconds_each / min(times)), fewest), _MAX_CALLS)
         if calls > fewest or times[0] > 2 * times[1]:
@@ -76,31 +96,14 @@ def race(
     # Shuffled, so that drift in the machine's speed and a neighbour's cache fall on all alike.
     random.Random(0).shuffle(turns)
     for timing in turns:
-        timing.seconds.append(timed(timing.entrant)[0])
+        if timing in timings:
+            call(timing)
 
     fastest: dict[str, Timing] = {}
     for timing in timings[1:]:
         rival = fastest.get(timing.entrant.name, timing)
         fastest[timing.entrant.name] = min(timing, rival, key=lambda each: each.median)
     return Result([timings[0], *fastest.values()])
-
-
-def _checked_first_calls(
-    case: Case, timed: Callable[[Entrant], tuple[float, Any]], on_failure: OnFailure | None
-) -> list[Timing]:
-    seconds, ours = timed(case.ours)
-    timings = [Timing(case.ours, [seconds])]
-    for peer in case.peers:
-        try:
-            seconds, theirs = timed(peer)
-            case.check(ours, peer, theirs)
-            timings.append(Timing(peer, [seconds]))
-        except Exception as error:
-            if on_failure is None or type(error) is WrongResultError:  # which blames ours
-                raise
-            on_failure(peer, error)
-        theirs = None
-    return timings
 
 
 def _call(device: torch.device, entrant: Entrant) -> tuple[float, Any]:
