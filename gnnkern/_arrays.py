@@ -66,6 +66,14 @@ def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) or _is_cupy(value)
 
 
+def copy_if_array(op: str, name: str, value: Any) -> Any:
+    """An array's values as a new tensor, to keep beyond the call. Anything else is returned."""
+    if not is_array(value):
+        return value
+    with _ordered(value if _is_cupy(value) else None, on_cupy_stream=False):
+        return _as_tensor(op, name, value).clone()
+
+
 def call(op: str, function: Callable[..., Any], operands: dict[str, Any]) -> Any:
     """`function(**operands)` on tensors. Results are arrays, unless a floating tensor came in."""
     arrays = {name: value for name, value in operands.items() if is_array(value)}

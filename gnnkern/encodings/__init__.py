@@ -2,13 +2,14 @@
 
 from gnnkern.encodings._anchors import Anchors, anchor_distances, anchor_sets
 from gnnkern.encodings._distance_encoding import distance_encoding
-from gnnkern.encodings._laplacian import laplacian
+from gnnkern.encodings._laplacian import Eigenpairs, laplacian
 from gnnkern.encodings._paths import ShortestPaths, shortest_paths
 from gnnkern.encodings._refinement import wl_colors, wl_equivalent, wl_hash, wl_kernel
 from gnnkern.encodings._walks import closed_walks, cycle_counts, return_probabilities
 
 __all__ = [
     "Anchors",
+    "Eigenpairs",
     "ShortestPaths",
     "anchor_distances",
     "anchor_sets",

@@ -13,7 +13,7 @@ from gnnkern.encodings._requirements import fits, on_cpu
 from gnnkern.graph import Graph
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Anchors:
     """Each node's way to each of `S` sets of anchors in its own member graph.
 
@@ -29,7 +29,7 @@ class Anchors:
 
     def to(self, device: torch.device | str | int) -> Anchors:
         """The same anchors on `device`."""
-        return Anchors(self.distance.to(device), self.nearest.to(device), self.mask.to(device))
+        return Anchors(**{name: value.to(device) for name, value in vars(self).items()})
 
 
 @untransformed
@@ -76,4 +76,4 @@ def search(op: str, host: Graph, sets: Tensor) -> Anchors:
     _native.anchor_distances(
         where(op, ptr), host._adjacency, ptr, sets.cpu().view(torch.uint8), distance, nearest, mask
     )
-    return Anchors(distance, nearest, mask.view(torch.bool))
+    return Anchors(distance=distance, nearest=nearest, mask=mask.view(torch.bool))

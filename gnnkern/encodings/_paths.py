@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ _OP = "encodings.shortest_paths"
 _MANY_PAIRS, _SAMPLES = 2**24, 128
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ShortestPaths:
     """A row-major `[n, n]` block of pairs per member: rows are destinations, columns sources.
 
@@ -33,6 +34,11 @@ class ShortestPaths:
     distance: Tensor
     path_ptr: Tensor | None
     edge_id: Tensor | None
+
+    def to(self, device: torch.device | str | int) -> ShortestPaths:
+        """The same paths on `device`."""
+        moved: dict[str, Any] = {k: t if t is None else t.to(device) for k, t in vars(self).items()}
+        return ShortestPaths(**moved)
 
 
 @untransformed
@@ -63,12 +69,13 @@ def shortest_paths(
         edge_id = pair_ptr.new_empty(steps, dtype=torch.int32)
         path_ptr = pair_ptr.new_empty(pairs + 1)
         path_ptr[-1] = steps
-    outputs = pair_ptr.new_empty(pairs, dtype=torch.int32), path_ptr, edge_id
+    distance = pair_ptr.new_empty(pairs, dtype=torch.int32)
+    outputs = distance, path_ptr, edge_id
     _native.shortest_paths(
         where(_OP, pair_ptr), host._adjacency, host.ptr, limit, pair_ptr, step_ptr, *outputs
     )
-    path_ptr, edge_id = (t if t is None else t.to(graph.device) for t in outputs[1:])
-    return ShortestPaths(pair_ptr.to(graph.device), outputs[0].to(graph.device), path_ptr, edge_id)
+    paths = ShortestPaths(pair_ptr=pair_ptr, distance=distance, path_ptr=path_ptr, edge_id=edge_id)
+    return paths.to(graph.device)
 
 
 def _count_steps(graph: Graph, limit: int, destinations: Tensor) -> Tensor:

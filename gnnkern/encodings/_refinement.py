@@ -1,7 +1,6 @@
 """Colour refinement, the 1-dimensional Weisfeiler-Leman test.
 
-`colors` is where it starts: integers of shape `[N]`, or `[N, C]` with rows compared whole. The
-default is one colour. Colours are 64-bit hashes inside, so two collide with chance about 2 ** -64.
+Colours are 64-bit hashes inside, so two collide with chance about 2 ** -64.
 """
 
 import torch
@@ -17,7 +16,8 @@ from gnnkern.graph._graph import Graph
 def wl_colors(graph: Graph, iterations: int | None = None, colors: Tensor | None = None) -> Tensor:
     """int64 `[N]`: each node's class after `iterations` rounds, or once no round splits a class.
 
-    Classes are numbered from 0, and are comparable across the members of this call.
+    Classes are numbered from 0, and are comparable across the members of this call. `colors` is the
+    start: integers of shape `[N]`, or `[N, C]` with rows compared whole. The default is one colour.
     """
     op = "encodings.wl_colors"
     host, start = _inputs(op, graph, colors)
@@ -28,7 +28,10 @@ def wl_colors(graph: Graph, iterations: int | None = None, colors: Tensor | None
 
 @untransformed
 def wl_hash(graph: Graph, iterations: int | None = None, colors: Tensor | None = None) -> Tensor:
-    """int64 `[G]`, equal for members that refinement cannot separate, also between calls."""
+    """int64 `[G]`, equal for members that refinement cannot separate, also between calls.
+
+    The arguments are those of `wl_colors`. Hashes are comparable only within one release.
+    """
     return _digests("encodings.wl_hash", graph, iterations, colors)
 
 

@@ -1,4 +1,9 @@
-"""A small subgraph around each root, batched into one `Graph`."""
+"""A small subgraph around each root, batched into one `Graph`.
+
+Extractors walk edges backward, toward the nodes whose messages reach the root. `roots` is `[M]`, or
+`[M, 2]` for pairs of distinct nodes. A pair's member unites what its two ends would select alone,
+and has no edge between them.
+"""
 
 from gnnkern.extract._extractors import induced, katz, khop, ppr, simrank
 from gnnkern.extract._loader import Batch, Loader

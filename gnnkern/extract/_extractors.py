@@ -1,8 +1,4 @@
-"""The extractors. All walk edges backward, toward the nodes whose messages reach the root.
-
-`roots` is `[M]`, or `[M, 2]` for pairs of distinct nodes. A pair's member unites what its two ends
-would select alone, and has no edge between them.
-"""
+"""The extractors: checks around one native call each."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -173,4 +169,6 @@ def _extract(
     )
     first = ptr[:-1]
     root = torch.stack([first, first + 1], 1) if pairs or ids.dim() == 2 else first.clone()
-    return Subgraphs(batch, node_id, edge_id, root, out["hop"], out["score"])
+    return Subgraphs(
+        graph=batch, node_id=node_id, edge_id=edge_id, root=root, hop=out["hop"], score=out["score"]
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from gnnkern import _checks
+from gnnkern._arrays import Array
 from gnnkern.extract._precomputed import Extractor, check_extractor, checked_roots, run_extractor
 from gnnkern.extract._rows import Rows
 from gnnkern.graph import Graph
@@ -19,7 +20,7 @@ from gnnkern.graph import Graph
 _OP = "extract.Loader"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Batch:
     """What a `Loader` yields. With a list of extractors, the first three fields are lists too.
 
@@ -53,7 +54,7 @@ class Batch:
                 return [move(item) for item in value]
             return value if value is None or isinstance(value, int) else move(value)
 
-        return Batch(*(visit(getattr(self, field.name)) for field in fields(self)))
+        return Batch(**{name: visit(value) for name, value in vars(self).items()})
 
 
 class Loader(DataLoader[Batch]):
@@ -82,7 +83,7 @@ class Loader(DataLoader[Batch]):
     def __init__(
         self,
         graph: Graph,
-        roots: Tensor,
+        roots: Tensor | Array,
         extractor: Extractor | Sequence[Extractor],
         *,
         x: Tensor | np.ndarray | None = None,
@@ -200,10 +201,10 @@ class _Batches(Dataset[Batch]):
             return values if self.is_ensemble else values[0]
 
         return Batch(
-            shaped(parts),
-            self.x and shaped([self.x.gather(part.node_id) for part in parts]),
-            self.edge_attr and shaped([self.edge_attr.gather(part.edge_id) for part in parts]),
-            self.y and self.y.gather(index),
-            index,
-            step.total,
+            subgraphs=shaped(parts),
+            x=self.x and shaped([self.x.gather(part.node_id) for part in parts]),
+            edge_attr=self.edge_attr and shaped([self.edge_attr.gather(p.edge_id) for p in parts]),
+            y=self.y and self.y.gather(index),
+            index=index,
+            total=step.total,
         )

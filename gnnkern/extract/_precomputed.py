@@ -9,6 +9,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from gnnkern import _checks
+from gnnkern._arrays import Array, copy_if_array
 from gnnkern.extract._extractors import as_roots, induced
 from gnnkern.extract._subgraphs import Subgraphs
 from gnnkern.graph import Graph
@@ -29,7 +30,7 @@ class Precomputed:
     """
 
     def __init__(
-        self, graph: Graph, roots: Tensor, extractor: Extractor, *, progress: bool = True
+        self, graph: Graph, roots: Tensor | Array, extractor: Extractor, *, progress: bool = True
     ) -> None:
         op = "extract.Precomputed"
         roots = checked_roots(op, graph, roots)
@@ -49,7 +50,8 @@ class Precomputed:
         self._nodes, self._scores = torch.cat(nodes), torch.cat(scores)
         self._ptr = offsets_of(torch.cat(sizes))
 
-    def __call__(self, graph: Graph, roots: Tensor) -> Subgraphs:
+    def __call__(self, graph: Graph, roots: Tensor | Array) -> Subgraphs:
+        """The subgraphs of `roots`, which were all precomputed on this `graph`."""
         op = "extract.Precomputed"
         roots = checked_roots(op, graph, roots)
         _checks.shape(op, "roots", roots, ("M", 2) if self._pairs else ("M",))
@@ -88,7 +90,7 @@ class Precomputed:
 
 def checked_roots(op: str, graph: Graph, roots: Any) -> Tensor:
     """Requires nodes of `graph`, or pairs of them, and returns a private int64 copy."""
-    roots = as_roots(op, graph, roots)
+    roots = as_roots(op, graph, copy_if_array(op, "roots", roots))
     ids = _checks.ids(op, "roots", roots.flatten(), roots.numel(), graph._square(op), graph.device)
     return ids.long().view(roots.shape)
 

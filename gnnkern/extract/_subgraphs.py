@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from gnnkern.graph import Graph
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Subgraphs:
     """One member graph per root or pair, each with its own copy of its nodes and its roots first.
 
@@ -32,16 +32,16 @@ class Subgraphs:
 
     def to(self, device: torch.device | str | int) -> Subgraphs:
         """The same subgraphs on `device`."""
-        return Subgraphs(*(getattr(self, field.name).to(device) for field in fields(self)))
+        return Subgraphs(**{name: value.to(device) for name, value in vars(self).items()})
 
     def pin_memory(self) -> Subgraphs:
         """The same subgraphs in page-locked memory. `DataLoader(pin_memory=True)` calls this."""
-        return Subgraphs(*(getattr(self, field.name).pin_memory() for field in fields(self)))
+        return Subgraphs(**{name: value.pin_memory() for name, value in vars(self).items()})
 
     def share_memory_(self) -> Subgraphs:
         """Moves the subgraphs into shared memory."""
-        for field in fields(self):
-            getattr(self, field.name).share_memory_()
+        for value in vars(self).values():
+            value.share_memory_()
         return self
 
     def __repr__(self) -> str:

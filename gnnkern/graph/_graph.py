@@ -127,6 +127,8 @@ class Graph:
         """Joins graphs block-diagonally. Nodes, edges and members keep their order."""
         from gnnkern.graph._batch import batch
 
+        if not isinstance(graphs, Iterable):
+            raise TypeError(f"Graph.batch: expected a list of graphs, got {type(graphs).__name__}")
         return batch(list(graphs))
 
     @staticmethod
@@ -150,22 +152,27 @@ class Graph:
 
     @property
     def num_nodes(self) -> int:
+        """Raises ValueError if `num_src` and `num_dst` differ."""
         return self._square("Graph.num_nodes")
 
     @property
     def num_src(self) -> int:
+        """The number of nodes that can send: the rows of an op's input."""
         return self._adjacency.num_columns
 
     @property
     def num_dst(self) -> int:
+        """The number of nodes that can receive: the rows of a reduction's result."""
         return self._adjacency.num_rows
 
     @property
     def num_edges(self) -> int:
+        """Each direction, duplicate and loop counts as one edge."""
         return self._adjacency.num_edges
 
     @property
     def device(self) -> torch.device:
+        """Where the graph lives, and where an op's tensors must."""
         return self._adjacency.device
 
     @property
@@ -181,9 +188,11 @@ class Graph:
         return self._ptr.clone()
 
     def in_degree(self) -> Tensor:
+        """int64 `[num_dst]`, the number of edges into each destination."""
         return self._adjacency.degree()
 
     def out_degree(self) -> Tensor:
+        """int64 `[num_src]`, the number of edges out of each source."""
         return self._adjacency.transposed.degree()
 
     def reverse(self) -> Graph:

@@ -39,16 +39,12 @@ class AttentionConv(Conv):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if heads < 1:
-            raise self._bad("heads", "at least 1", heads)
-        _checks.probability(type(self).__name__, "dropout", dropout)
-        self.in_channels = in_channels
-        self.out_channels = out_channels
-        self.heads = heads
+        self._set_channels(in_channels, out_channels)
+        self.heads = self._size("heads", heads, 1)
         self.concat = concat
-        self.dropout = dropout
-        self.edge_dim = edge_dim
-        self._merged_channels = heads * out_channels if concat else out_channels
+        self.dropout = _checks.probability(type(self).__name__, "dropout", dropout)
+        self._set_edge_dim(edge_dim)
+        self._merged_channels = self.out_channels * (self.heads if concat else 1)
 
     def _active_dropout(self) -> float:
         return self.dropout if self.training else 0.0

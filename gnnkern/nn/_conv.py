@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gnnkern import _checks
 from gnnkern.graph import Graph
 from gnnkern.nn._parameters import reset_children
 from gnnkern.ops._aggregate import Reduce
@@ -32,10 +33,7 @@ _FIXED_OPTIONS = {
     "node_dim": -2,
 }
 
-
-def channel_pair(in_channels: Channels) -> tuple[int, int]:
-    """The widths of the sources and of the destinations."""
-    return (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
+ANY_WIDTH = -1  # a lazy layer takes its width from the first input
 
 
 def along_nodes(op: Callable[..., Tensor], structure: Edges, x: Tensor, **options: Any) -> Tensor:
@@ -50,6 +48,8 @@ class Conv(nn.Module):
 
     _aggregations: tuple[str, ...] = tuple(REDUCTIONS)
     _takes_leading_axes = True
+    _takes_bipartite = True
+    _src_width = _dst_width = _edge_width = ANY_WIDTH
 
     def __init__(self, aggr: str = "add", **options: Any) -> None:
         super().__init__()
@@ -71,6 +71,26 @@ class Conv(nn.Module):
     ) -> Exception:
         return kind(f"{type(self).__name__}: expected {argument} to be {expected}, got {got}")
 
+    def _size(self, name: str, value: Any, least: int) -> int:
+        return _checks.count(type(self).__name__, name, value, least, _checks.INT32_MAX)
+
+    def _set_channels(self, in_channels: Channels, out_channels: int) -> None:
+        self.in_channels: Channels
+        if self._takes_bipartite and isinstance(in_channels, tuple | list):
+            if len(in_channels) != 2:
+                raise self._bad("in_channels", "one width or a pair", in_channels)
+            in_src, in_dst = (self._size("in_channels", width, ANY_WIDTH) for width in in_channels)
+            self.in_channels = in_src, in_dst
+        else:
+            self.in_channels = in_src = in_dst = self._size("in_channels", in_channels, ANY_WIDTH)
+        self.out_channels = self._size("out_channels", out_channels, 0)
+        self._src_width, self._dst_width = in_src, in_dst
+
+    def _set_edge_dim(self, edge_dim: int | None) -> None:
+        self.edge_dim = edge_dim
+        if edge_dim is not None:
+            self.edge_dim = self._edge_width = self._size("edge_dim", edge_dim, ANY_WIDTH)
+
     def _inputs(
         self, x: Features, edges: Edges, size: Size = None
     ) -> tuple[Tensor, Tensor | None, Graph]:
@@ -79,9 +99,11 @@ class Conv(nn.Module):
             x = (x, x)
         elif not isinstance(x, (tuple, list)) or len(x) != 2:
             raise self._bad("x", "a tensor or a pair of tensors", type(x).__name__, TypeError)
+        if size is not None and (not isinstance(size, (tuple, list)) or len(size) != 2):
+            raise self._bad("size", "a pair (num_src, num_dst)", size, TypeError)
         x_src, x_dst = x
-        num_src = self._count_nodes(x_src)
-        num_dst = None if x_dst is None else self._count_nodes(x_dst)
+        num_src = self._count_nodes(x_src, self._src_width)
+        num_dst = None if x_dst is None else self._count_nodes(x_dst, self._dst_width)
 
         if isinstance(edges, Graph):
             graph = edges
@@ -98,12 +120,17 @@ class Conv(nn.Module):
             self._check_counts("size", size, graph)
         return x_src, x_dst, graph
 
-    def _count_nodes(self, x: Tensor) -> int:
+    def _count_nodes(self, x: Tensor, width: int) -> int:
         if not isinstance(x, Tensor):
             raise self._bad("x", "a tensor or a pair of tensors", type(x).__name__, TypeError)
         if x.dim() < 2 or (x.dim() > 2 and not self._takes_leading_axes):
             raise self._bad("x", "of shape [nodes, features]", list(x.shape))
+        self._check_width("x", x, width)
         return x.shape[-2]
+
+    def _check_width(self, name: str, values: Tensor, width: int) -> None:
+        if width > 0 and values.shape[-1] != width:
+            raise self._bad(name, f"of width {width}", f"shape {list(values.shape)}")
 
     def _check_counts(self, what: str, counts: tuple[int | None, int | None], graph: Graph) -> None:
         num_src, num_dst = counts
@@ -120,4 +147,6 @@ class Conv(nn.Module):
         if values.dim() not in (1, 2) or values.shape[0] != graph.num_edges:
             expected = f"a vector or matrix with a row per edge ({graph.num_edges})"
             raise self._bad(name, expected, f"shape {list(values.shape)}")
-        return values if values.dim() == 2 else values.unsqueeze(1)
+        values = values if values.dim() == 2 else values.unsqueeze(1)
+        self._check_width(name, values, self._edge_width)
+        return values

@@ -31,7 +31,7 @@ class ShadowEnsemble(nn.Module):
         if not self.branches:
             raise ValueError(f"{_OP}: expected at least one branch, got none")
         self.channels = _checks.positive(_OP, "channels", channels)
-        self.negative_slope = negative_slope
+        self.negative_slope = _checks.real(_OP, "negative_slope", negative_slope)
         self.key = linear(self.channels, self.channels, bias=True)
         self.query = linear(self.channels, 1, bias=False)
 
@@ -51,8 +51,8 @@ class ShadowEnsemble(nn.Module):
         for name, value in {"x": x, "subgraphs": subgraphs, "edge_attr": edge_attr}.items():
             _check_one_per_branch(name, value, count)
         embeddings = [
-            branch(*inputs)
-            for branch, *inputs in zip(self.branches, x, subgraphs, edge_attr, strict=True)
+            branch(*inputs) if edges is None else branch(*inputs, edges)
+            for branch, *inputs, edges in zip(self.branches, x, subgraphs, edge_attr, strict=True)
         ]
         _check_same_targets(subgraphs)
         for i, embedding in enumerate(embeddings):

@@ -1,5 +1,6 @@
 """Graph attention layers with additive scores."""
 
+from numbers import Real
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from gnnkern.graph import Graph
 from gnnkern.nn._attention import Attended, AttentionConv, unpack, with_weights
-from gnnkern.nn._conv import REDUCTIONS, Channels, Edges, Features, Size, channel_pair
+from gnnkern.nn._conv import REDUCTIONS, Channels, Edges, Features, Size
 from gnnkern.nn._loops import replace_loop_features, replace_loops
 from gnnkern.nn._parameters import glorot_, linear
 from gnnkern.ops._aggregate import gather_dst, gather_src, spmm
@@ -35,15 +36,15 @@ class _AdditiveAttention(AttentionConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, **kwargs)
-        if isinstance(fill_value, str) and fill_value not in REDUCTIONS:
+        if not isinstance(fill_value, Real | Tensor) and fill_value not in tuple(REDUCTIONS):
             expected = f"a number, a tensor or one of {tuple(REDUCTIONS)}"
             raise self._bad("fill_value", expected, repr(fill_value))
         self.negative_slope = negative_slope
         self.add_self_loops = add_self_loops
         self.fill_value = fill_value
-        in_dst, width = channel_pair(in_channels)[1], self._merged_channels
+        width = self._merged_channels
         self.lin_edge = None if edge_dim is None else self._projection(edge_dim)
-        self.res = linear(in_dst, width, bias=False, glorot=True) if residual else None
+        self.res = linear(self._dst_width, width, bias=False, glorot=True) if residual else None
         self.bias = nn.Parameter(torch.zeros(width)) if bias else None
 
     def reset_parameters(self) -> None:
@@ -107,10 +108,10 @@ class GATConv(_AdditiveAttention):
             in_channels, out_channels, heads, concat, negative_slope, dropout,
             add_self_loops, edge_dim, fill_value, bias, residual, **kwargs,
         )  # fmt: skip
-        if isinstance(in_channels, int):
-            self.lin = self._projection(in_channels)
+        if isinstance(self.in_channels, int):
+            self.lin = self._projection(self.in_channels)
         else:
-            self.lin_src, self.lin_dst = map(self._projection, in_channels)
+            self.lin_src, self.lin_dst = map(self._projection, self.in_channels)
         self.att_src = self._attention_vector()
         self.att_dst = self._attention_vector()
         self.att_edge = None if edge_dim is None else self._attention_vector()
@@ -123,6 +124,7 @@ class GATConv(_AdditiveAttention):
         size: Size = None,
         return_attention_weights: bool | None = None,
     ) -> Attended:
+        """The new features, or `(features, (edge_index, weights [E, heads]))` if asked."""
         x_src, x_dst, graph = self._inputs(x, edge_index, size)
         # As in PyG, a layer without `edge_dim` ignores edge features.
         graph, edge_attr = self._attended_edges(graph, None if self.edge_dim is None else edge_attr)
@@ -180,10 +182,9 @@ class GATv2Conv(_AdditiveAttention):
             in_channels, out_channels, heads, concat, negative_slope, dropout,
             add_self_loops, edge_dim, fill_value, bias, residual, **kwargs,
         )  # fmt: skip
-        in_src, in_dst = channel_pair(in_channels)
         self.share_weights = share_weights
-        self.lin_l = self._projection(in_src, bias)
-        self.lin_r = self.lin_l if share_weights else self._projection(in_dst, bias)
+        self.lin_l = self._projection(self._src_width, bias)
+        self.lin_r = self.lin_l if share_weights else self._projection(self._dst_width, bias)
         self.att = self._attention_vector()
 
     def forward(
@@ -193,6 +194,7 @@ class GATv2Conv(_AdditiveAttention):
         edge_attr: Tensor | None = None,
         return_attention_weights: bool | None = None,
     ) -> Attended:
+        """The new features, or `(features, (edge_index, weights [E, heads]))` if asked."""
         x_src, x_dst, graph = self._two_sided_inputs(x, edge_index, edge_attr)
         graph, edge_attr = self._attended_edges(graph, edge_attr)
         value = self._split_heads(self.lin_l(x_src))

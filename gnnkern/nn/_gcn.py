@@ -42,6 +42,8 @@ class GCNConv(Conv):
     pins the layer to the edges and weights of its first call.
     """
 
+    _takes_bipartite = False
+
     def __init__(
         self,
         in_channels: int,
@@ -56,8 +58,7 @@ class GCNConv(Conv):
         super().__init__(**kwargs)
         if add_self_loops and not normalize:
             raise self._bad("add_self_loops", "False or None when normalize=False", add_self_loops)
-        self.in_channels = in_channels
-        self.out_channels = out_channels
+        self._set_channels(in_channels, out_channels)
         self.improved = improved
         self.cached = cached
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
@@ -73,6 +74,7 @@ class GCNConv(Conv):
         self._pinned = None
 
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
+        """`[*, N, out_channels]`. `edge_weight` is `[E]`, and defaults to ones."""
         if not isinstance(x, Tensor):
             raise self._bad("x", "one tensor (GCN is not bipartite)", type(x).__name__, TypeError)
         graph, weight = self._pinned or self._adjacency(x, edge_index, edge_weight)

@@ -58,6 +58,7 @@ class GINEConv(_Isomorphism):
         **kwargs: Any,
     ) -> None:
         super().__init__(nn, eps, train_eps, **kwargs)
+        self._set_edge_dim(edge_dim)
         self.lin = None if edge_dim is None else linear(edge_dim, self._input_width(), bias=True)
 
     def _input_width(self) -> int:

@@ -1,5 +1,7 @@
 """A Transformer over all the nodes of each member graph, told of edges through its scores."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,6 +15,12 @@ from gnnkern.nn._parameters import reset_children
 from gnnkern.ops._aggregate import spmm
 
 
+class _Padded(NamedTuple):
+    """In place of a layer's `bias`, so that `GraphTransformer` pads once for all its layers."""
+
+    masks: list[Tensor]
+
+
 class GraphTransformerLayer(nn.Module):
     """Self-attention within each member graph, then an MLP: both residual, and normalised first.
 
@@ -20,7 +28,7 @@ class GraphTransformerLayer(nn.Module):
     both residual branches.
     """
 
-    def __init__(self, channels: int, heads: int = 1, dropout: float = 0.0) -> None:
+    def __init__(self, channels: int, heads: int = 1, *, dropout: float = 0.0) -> None:
         super().__init__()
         _check_layer_options("GraphTransformerLayer", channels, heads, dropout)
         self.channels, self.heads, self.dropout = channels, heads, dropout
@@ -36,17 +44,19 @@ class GraphTransformerLayer(nn.Module):
         """Draws all parameters afresh."""
         reset_children(self)
 
-    def forward(self, x: Tensor, graph: Graph, bias: Tensor | list[Tensor] | None = None) -> Tensor:
+    def forward(self, x: Tensor, graph: Graph, bias: Tensor | None = None) -> Tensor:
         """`bias` is `[pairs, heads]`, in the order of `shortest_paths`, and adds to the scores."""
         op = "GraphTransformerLayer"
         _check_rows(op, "x", x, graph, num_nodes_of(op, graph), self.channels)
-        if not isinstance(bias, list):  # GraphTransformer pads once for all its layers
+        if isinstance(bias, _Padded):
+            masks = bias.masks
+        else:
             if bias is not None:
                 _check_rows(op, "bias", bias, graph, count_pairs(graph), self.heads)
-            bias = padded_masks(graph, bias)
+            masks = padded_masks(graph, bias)
         dropout = self.dropout if self.training else 0.0
         qkv = self.lin_qkv(self.norm_attention(x)).unflatten(1, (3, self.heads, -1))
-        attended = dense_attention(graph, qkv, bias, dropout).flatten(1)
+        attended = dense_attention(graph, qkv, masks, dropout).flatten(1)
         x = x + F.dropout(self.lin_out(attended), dropout)
         return x + F.dropout(self.mlp(self.norm_mlp(x)), dropout)
 
@@ -98,7 +108,7 @@ class GraphTransformer(nn.Module):
             self.edge_weight = nn.Parameter(torch.empty(max_distance, heads, edge_dim))
         self.distance_bias = nn.Parameter(torch.empty(max_distance + 3, heads))
         self.layers = nn.ModuleList(
-            GraphTransformerLayer(channels, heads, dropout) for _ in range(num_layers)
+            GraphTransformerLayer(channels, heads, dropout=dropout) for _ in range(num_layers)
         )
         self.norm = nn.LayerNorm(channels)
         self._reset_biases()
@@ -131,9 +141,9 @@ class GraphTransformer(nn.Module):
             x = x + self.lin_position(position.to(self.lin_position.weight.dtype))
         elif position is not None:
             raise ValueError(f"{op}: expected no position, as position_dim is None, got one")
-        masks = padded_masks(graph, self.attention_bias(graph, edge_attr))
+        bias = _Padded(padded_masks(graph, self.attention_bias(graph, edge_attr)))
         for layer in self.layers:
-            x = layer(x, graph, masks)
+            x = layer(x, graph, bias)
         return self.norm(x)
 
     def attention_bias(self, graph: Graph, edge_attr: Tensor | None = None) -> Tensor:

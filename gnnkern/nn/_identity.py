@@ -5,7 +5,7 @@ from torch import Tensor
 
 from gnnkern import _checks, encodings
 from gnnkern.extract import Subgraphs
-from gnnkern.graph._graph import Graph, adjacency_of
+from gnnkern.graph._graph import Graph, num_nodes_of
 from gnnkern.nn._conv import REDUCTIONS, Conv, Edges
 from gnnkern.nn._parameters import linear
 from gnnkern.nn._shadow import ShadowGNN, check_subgraphs
@@ -15,14 +15,13 @@ from gnnkern.ops._aggregate import spmm
 class IdentityConv(Conv):
     """`lin_self(x[v])` plus the messages: `lin_root(x[u])` from a root, else `lin_other(x[u])`."""
 
-    _takes_leading_axes = False
+    _takes_leading_axes = _takes_bipartite = False
 
     def __init__(
-        self, in_channels: int, out_channels: int, aggr: str = "add", bias: bool = True
+        self, in_channels: int, out_channels: int, *, aggr: str = "add", bias: bool = True
     ) -> None:
         super().__init__(aggr)
-        self.in_channels = in_channels
-        self.out_channels = out_channels
+        self._set_channels(in_channels, out_channels)
         self.lin_root = linear(in_channels, out_channels, bias=False)
         self.lin_other = linear(in_channels, out_channels, bias=False)
         self.lin_self = linear(in_channels, out_channels, bias)
@@ -55,8 +54,8 @@ def identity_features(x: Tensor, graph: Graph, max_length: int) -> Tensor:
     Counts grow exponentially with the length, so each is given as `log(1 + count)`.
     """
     op = "identity_features"
-    adjacency = adjacency_of(op, graph)
-    _checks.tensor(op, "x", x, _checks.FLOATS, adjacency.device)
-    _checks.shape(op, "x", x, (graph._square(op), "F"))
+    num_nodes = num_nodes_of(op, graph)
+    _checks.tensor(op, "x", x, _checks.FLOATS, graph.device)
+    _checks.shape(op, "x", x, (num_nodes, "F"))
     walks = encodings.closed_walks(graph, max_length)
     return torch.cat([x, walks.double().log1p().to(x.dtype)], 1)

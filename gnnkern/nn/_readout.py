@@ -56,7 +56,7 @@ def _membership(op: str, batch: Tensor, num_nodes: int, size: int | None) -> Gra
     batch = _checks.indices(op, "batch", batch)
     _checks.shape(op, "batch", batch, (num_nodes,))
     low, high = map(int, batch.aminmax()) if num_nodes else (0, -1)
-    size = high + 1 if size is None else size
+    size = high + 1 if size is None else _checks.count(op, "size", size, 0, _checks.INT32_MAX)
     if low < 0 or high >= size:
         raise IndexError(f"{op}: expected batch to hold ids in [0, {size}), got {low} to {high}")
     nodes = torch.arange(num_nodes, device=batch.device)

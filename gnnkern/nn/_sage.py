@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnnkern.nn._conv import (
+    ANY_WIDTH,
     REDUCTIONS,
     Channels,
     Conv,
@@ -13,7 +14,6 @@ from gnnkern.nn._conv import (
     Features,
     Size,
     along_nodes,
-    channel_pair,
 )
 from gnnkern.nn._parameters import linear
 from gnnkern.ops._aggregate import spmm
@@ -37,17 +37,19 @@ class SAGEConv(Conv):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr, **kwargs)
-        in_src, in_dst = channel_pair(in_channels)
+        self._set_channels(in_channels, out_channels)
+        in_src, in_dst = self._src_width, self._dst_width
         if project and in_src <= 0:
             raise self._bad("in_channels", "positive when project=True", in_channels)
-        self.in_channels = in_channels
-        self.out_channels = out_channels
         self.normalize = normalize
         self.lin = linear(in_src, in_src, bias=True) if project else None
         self.lin_l = linear(in_src, out_channels, bias)
         self.lin_r = linear(in_dst, out_channels, bias=False) if root_weight else None
+        if not root_weight:
+            self._dst_width = ANY_WIDTH  # destinations are only counted
 
     def forward(self, x: Features, edge_index: Edges, size: Size = None) -> Tensor:
+        """`[*, num_dst, out_channels]`, from one `x` or a pair `(x_src, x_dst)`."""
         x_src, x_dst, graph = self._inputs(x, edge_index, size)
         if self.lin is not None:
             x_src = self.lin(x_src).relu()

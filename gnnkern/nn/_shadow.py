@@ -59,6 +59,8 @@ class ShadowGNN(nn.Module):
             raise ValueError(
                 f"ShadowGNN: expected combine to be one of {_COMBINES}, got {combine!r}"
             )
+        if not callable(activation):
+            raise TypeError(f"ShadowGNN: expected activation to be callable, got {activation!r}")
         _checks.probability("ShadowGNN", "dropout", dropout)
         if hop_embedding is not None:
             _check_hop_embedding(hop_embedding)

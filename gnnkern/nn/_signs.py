@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from gnnkern import _checks
-from gnnkern.graph._graph import Graph, adjacency_of
+from gnnkern.graph._graph import Graph, num_nodes_of
 
 
 class RandomSignFlip(torch.nn.Module):
     """In training, negates each column of `vectors [N,k]` in each member with probability ½."""
 
     def forward(self, vectors: Tensor, graph: Graph) -> Tensor:
+        """`[N, k]`: `vectors` itself in evaluation."""
         member, num_members = _members("RandomSignFlip", vectors, graph)
         if not self.training:
             return vectors
@@ -61,8 +62,9 @@ class SignNet(torch.nn.Module):
 
 def _members(op: str, vectors: Tensor, graph: Graph) -> tuple[Tensor, int]:
     """Checks the arguments, and returns each node's member and the number of members."""
-    _checks.tensor(op, "vectors", vectors, _checks.FLOATS, adjacency_of(op, graph).device)
-    _checks.shape(op, "vectors", vectors, (graph._square(op), "k"))
+    num_nodes = num_nodes_of(op, graph)
+    _checks.tensor(op, "vectors", vectors, _checks.FLOATS, graph.device)
+    _checks.shape(op, "vectors", vectors, (num_nodes, "k"))
     sizes = graph.ptr.diff()
     return torch.repeat_interleave(sizes, output_size=len(vectors)), len(sizes)
 

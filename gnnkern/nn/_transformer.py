@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gnnkern.graph import Graph
 from gnnkern.nn._attention import Attended, AttentionConv, unpack, with_weights
-from gnnkern.nn._conv import Channels, Edges, Features, channel_pair
+from gnnkern.nn._conv import Channels, Edges, Features
 from gnnkern.nn._parameters import linear
 from gnnkern.ops._aggregate import edge_reduce, gather_dst, sddmm, spmm
 from gnnkern.ops._attention import dot_attention
@@ -35,8 +35,8 @@ class TransformerConv(AttentionConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, **kwargs)
-        in_src, in_dst = channel_pair(in_channels)
-        width, merged = heads * out_channels, self._merged_channels
+        in_src, in_dst = self._src_width, self._dst_width
+        width, merged = self.heads * self.out_channels, self._merged_channels
         self.root_weight = root_weight
         self.lin_key = linear(in_src, width, bias)
         self.lin_query = linear(in_dst, width, bias)
@@ -52,6 +52,7 @@ class TransformerConv(AttentionConv):
         edge_attr: Tensor | None = None,
         return_attention_weights: bool | None = None,
     ) -> Attended:
+        """The new features, or `(features, (edge_index, weights [E, heads]))` if asked."""
         x_src, x_dst, graph = self._two_sided_inputs(x, edge_index, edge_attr)
         query = self._split_heads(self.lin_query(x_dst))
         key = self._split_heads(self.lin_key(x_src))
@@ -77,7 +78,7 @@ class TransformerConv(AttentionConv):
     def _attend_unfused(
         self, graph: Graph, query: Tensor, key: Tensor, value: Tensor, edge: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        query = query * self.out_channels**-0.5
+        query = query * max(self.out_channels, 1) ** -0.5
         scores = sddmm(graph, query, key)
         if edge is not None:
             scores = scores + (gather_dst(graph, query) * edge).sum(-1)

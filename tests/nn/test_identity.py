@@ -59,12 +59,18 @@ def assert_same_with_gradients(got, expected, inputs):
 def test_full_form_matches_loops(aggr, targets, device):
     edges = random_edges()
     x = torch.randn(NODES, 3, dtype=torch.float64, device=device, requires_grad=True)
-    layers = [gk.nn.IdentityConv(width, 5, aggr) for width in (3, 5, 5)]
+    layers = [gk.nn.IdentityConv(width, 5, aggr=aggr) for width in (3, 5, 5)]
     model = gk.nn.IdentityGNN(layers, activation=torch.tanh).to(x)
     roots = torch.tensor(targets, device=device).squeeze(1)
     egos = gk.extract.khop(graph_of(edges, NODES, device), roots, hops=2)
     expected = torch.stack([naive_embedding(layers, x, edges, ends, 2) for ends in targets])
     assert_same_with_gradients(model(x[egos.node_id], egos), expected, [x, *model.parameters()])
+
+
+def test_the_full_form_can_be_a_branch_of_an_ensemble():
+    egos = gk.extract.khop(graph_of(random_edges(), NODES, "cpu"), torch.arange(2))
+    model, x = gk.nn.IdentityGNN([gk.nn.IdentityConv(3, 5)]), torch.randn(len(egos.node_id), 3)
+    torch.testing.assert_close(gk.nn.ShadowEnsemble([model], 5)([x], [egos]), model(x, egos))
 
 
 def test_a_repeated_root_counts_once(device):

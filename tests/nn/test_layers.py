@@ -6,6 +6,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -137,6 +138,17 @@ def test_the_manual_runs_and_gives_the_shapes_it_states():
         assert str(list(names[name].shape)) == shape
 
 
+@pytest.mark.parametrize("kind", [gk.nn.SAGEConv, gk.nn.GATConv, gk.nn.TransformerConv])
+def test_widths_may_be_numpy_integers(kind):
+    layer = kind(np.int64(3), np.int32(2))
+    assert layer(torch.ones(2, 3), torch.tensor([[0], [1]])).shape == (2, 2)
+
+
+def test_sage_without_a_root_weight_takes_destinations_of_any_width():
+    layer, x = gk.nn.SAGEConv(3, 2, root_weight=False), (torch.ones(2, 3), torch.ones(4, 7))
+    assert layer(x, torch.tensor([[0], [3]])).shape == (4, 2)
+
+
 def test_gin_reset_reaches_eps_and_nested_modules():
     layer = gk.nn.GINConv(nn.Sequential(nn.Sequential(nn.Linear(4, 4))), eps=0.25, train_eps=True)
     for parameter in layer.parameters():
@@ -157,6 +169,13 @@ def test_gin_reset_reaches_eps_and_nested_modules():
         ("GCNConv", {"add_self_loops": True, "normalize": False}, ValueError, "add_self_loops"),
         ("GATConv", {"aggr": "max"}, ValueError, "aggr to be one of"),
         ("GATConv", {"fill_value": "mul"}, ValueError, "fill_value .* got 'mul'"),
+        ("GATConv", {"fill_value": None}, ValueError, "fill_value .* got None"),
+        ("GCNConv", {"out_channels": 2.5}, TypeError, "out_channels to be an integer, got 2.5"),
+        ("GCNConv", {"in_channels": (4, 4)}, TypeError, "in_channels to be an integer"),
+        ("SAGEConv", {"in_channels": (4, -2)}, ValueError, "in_channels from -1 .* got -2"),
+        ("SAGEConv", {"in_channels": (4, 4, 4)}, ValueError, "in_channels to be one width or"),
+        ("IdentityConv", {"out_channels": -1}, ValueError, "out_channels from 0 .* got -1"),
+        ("TransformerConv", {"edge_dim": 2.0}, TypeError, "edge_dim to be an integer"),
         ("GATv2Conv", {"heads": 0}, ValueError, "heads .* got 0"),
         ("TransformerConv", {"dropout": 1.5}, ValueError, "dropout .* got 1.5"),
     ],
@@ -171,6 +190,9 @@ def test_bad_options(name, options, error, message):
     [
         ("sage", lambda x, g: (x[1:], g), ValueError, "x to be 20 sources .* got .19, 19."),
         ("sage", lambda x, g: (x, g, (20, 7)), ValueError, "size to be 20 sources"),
+        ("sage", lambda x, g: (x, g, 20), TypeError, "size to be a pair"),
+        ("sage", lambda x, g: ((x, x[:, 1:]), g), ValueError, "x to be of width 6, got .*20, 5"),
+        ("gat-edges", lambda x, g: (x, g, torch.ones(EDGES)), ValueError, "edge_attr .* width 2"),
         ("sage", lambda x, g: (None, g), TypeError, "x to be a tensor"),
         ("sage", lambda x, g: (x, [[0], [1]]), TypeError, "edge_index to be a Graph .* got list"),
         ("sage", lambda x, g: (x, torch.eye(20).to_sparse()), TypeError, "got torch.sparse_coo"),

@@ -172,6 +172,7 @@ def test_the_default_state_is_that_of_the_layers():
     ("options", "error", "message"),
     [
         ({"pool": "sort"}, ValueError, "sort_k with pool='sort' and only then"),
+        ({"activation": "relu"}, TypeError, "activation to be callable, got 'relu'"),
         ({"sort_k": 3}, ValueError, "got pool='root' and sort_k=3"),
         ({"pool": "sort", "sort_k": 0}, ValueError, "sort_k from 1"),
         ({"pool": "sort", "sort_k": 0.5}, TypeError, "sort_k to be an integer"),
