@@ -5,6 +5,7 @@ A dataset is an `.npz` file of the arrays listed in docs/examples.md.
 
 import argparse
 import copy
+import math
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -125,7 +126,7 @@ def fit(
     validate_every: int,
 ) -> tuple[float, float]:
     """Trains, goes back to the best validation score, and only then looks at the test nodes."""
-    best_score, best_state = -1.0, model.state_dict()
+    best_score, best_state = -math.inf, model.state_dict()
     progress = trange(1, epochs + 1, unit="epoch", leave=False)
     for epoch in progress:
         model.train()
