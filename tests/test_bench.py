@@ -284,6 +284,19 @@ def test_reports_are_saved_and_compared(run, tmp_path):
         bench.Report.load(path)
 
 
+def test_a_comparison_follows_contenders_and_discounts_drift(run):
+    mine = bench.Contender("mine", "spmm_sum", lambda graph: partial(gk.spmm, graph))
+    before, after = (run(contenders=[mine], passes=["forward"]) for _ in range(2))
+    for report, others in [(before, 1.0), (after, 2.0)]:
+        (case,) = report.data["cases"]
+        for side in [case["ours"], *case["peers"]]:
+            seconds = 1 / others if side["name"] == "mine" else others
+            side |= {"median": seconds, "quartiles": [seconds, seconds]}
+    ours, theirs = (line.split() for line in before.compare(after).splitlines()[-4:-2])
+    assert ours[-3:] == ["0.50x", "0.50x", "drift"]
+    assert theirs == ["mine", "1000.000", "500.000", "2.00x", "0.50x", "faster"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
@@ -52,12 +53,12 @@ class Report:
         draw(self.data, path)
 
     def compare(self, later: Report) -> str:
-        """A table of how our times changed from this run to `later`."""
+        """A table of how our times, and the contenders', changed from this run to `later`."""
         before, after = (
             {_table.label(case): case for case in run.data["cases"] if _table.timed(case["ours"])}
             for run in (self, later)
         )
-        shared = [key for key in before if key in after]
+        shared = [label for label in before if label in after]
         if not shared:
             raise ValueError("compare: expected runs with a timed case in common, got none")
         lines = []
@@ -67,30 +68,40 @@ class Report:
                 [old] if old == new else [f"DIFFERENT before: {old}", f"DIFFERENT after: {new}"]
             )
         lines = [*map(_table.wrap, lines), "", _table.line("gnnkern", list(_COLUMNS), _COLUMNS)]
-        for key in before | after:
-            if key in shared:
-                lines.append(_table.line(key, _change(before[key], after[key]), _COLUMNS))
+        contenders = {*self.data["contenders"], *later.data["contenders"]}
+        for label in before | after:
+            if label in shared:
+                lines += _changes(before[label], after[label], contenders)
             else:
-                lines.append(f"{key}: timed only {'before' if key in before else 'after'}")
-        mean = geometric_mean(
-            before[k]["ours"]["median"] / after[k]["ours"]["median"] for k in shared
-        )
+                lines.append(f"{label}: timed only {'before' if label in before else 'after'}")
+        mean = geometric_mean(_speedup(before[k]["ours"], after[k]["ours"]) for k in shared)
         return "\n".join([*lines, "", f"Speed-up {mean:.2f}x in geometric mean of {len(shared)}."])
 
 
-def _change(before: Record, after: Record) -> list[str]:
-    """The peers did not change, so their speed-up shows how far the machine drifted."""
-    old, new = before["ours"], after["ours"]
-    speedup, verdict = old["median"] / new["median"], "noise"
-    if speedup > _LEAST_CHANGE and new["quartiles"][1] < old["quartiles"][0]:
-        verdict = "faster"
-    elif speedup < 1 / _LEAST_CHANGE and new["quartiles"][0] > old["quartiles"][1]:
-        verdict = "SLOWER"
+def _changes(before: Record, after: Record, contenders: Collection[str]) -> list[str]:
+    """The other peers did not change, so their speed-up shows how far the machine drifted."""
     was, now = (
-        {peer["name"]: peer["median"] for peer in filter(_table.timed, case["peers"])}
+        {peer["name"]: peer for peer in filter(_table.timed, case["peers"])}
         for case in (before, after)
     )
-    drifts = [was[name] / now[name] for name in was if name in now]
-    drift = f"{geometric_mean(drifts):.2f}x" if drifts else "-"
+    pairs = {name: (was[name], now[name]) for name in was if name in now}
+    drifts = [_speedup(*pair) for name, pair in pairs.items() if name not in contenders]
+    drift = geometric_mean(drifts) if drifts else None
+    rows = {_table.label(before): (before["ours"], after["ours"])}
+    rows |= {f"    {name}": pair for name, pair in pairs.items() if name in contenders}
+    return [_table.line(text, _change(*pair, drift), _COLUMNS) for text, pair in rows.items()]
+
+
+def _change(old: Record, new: Record, drift: float | None) -> list[str]:
+    speedup, verdict = _speedup(old, new), "noise"
+    beyond_drift = speedup / (drift or 1)
+    if speedup > _LEAST_CHANGE and new["quartiles"][1] < old["quartiles"][0]:
+        verdict = "faster" if beyond_drift > _LEAST_CHANGE else "drift"
+    elif speedup < 1 / _LEAST_CHANGE and new["quartiles"][0] > old["quartiles"][1]:
+        verdict = "SLOWER" if beyond_drift < 1 / _LEAST_CHANGE else "drift"
     times = (f"{1e3 * figures['median']:.3f}" for figures in (old, new))
-    return [*times, f"{speedup:.2f}x", drift, verdict]
+    return [*times, f"{speedup:.2f}x", f"{drift:.2f}x" if drift else "-", verdict]
+
+
+def _speedup(old: Record, new: Record) -> float:
+    return float(old["median"] / new["median"])

@@ -73,6 +73,7 @@ def run(
         with torch.enable_grad():
             workload = _workload(graph, name, device)
             data = _setting(workload, seconds) | {"peers": families, "left_out": left_out}
+            data["contenders"] = sorted({contender.name for contender in contenders})
             _fill(data, cases, workload, contenders, show)
     finally:
         torch.set_num_threads(before)
