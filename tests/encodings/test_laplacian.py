@@ -127,7 +127,9 @@ def test_pubmed_converges(dataset):
     assert mask.all()
     assert values.min() > 0.01
     assert residual.norm(dim=0).max() < 1e-4
-    torch.testing.assert_close(vectors.T @ vectors, torch.eye(2))
+    # Some BLAS kernels lose more than the tolerance on a float32 sum this long.
+    gram = vectors.double().T @ vectors.double()
+    torch.testing.assert_close(gram.float(), torch.eye(2))
 
 
 def test_bad_arguments():
