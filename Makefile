@@ -9,46 +9,62 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
 NATIVE_SOURCES := $(shell find csrc gnnkern/custom tests -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-# These files test Python code, so repeated runs on other native builds leave them out.
-PYTHON_ONLY := $(addprefix --ignore-glob=,'*_arrays.py' '*_files.py' '*_sparse.py' '*_reorder.py')
+# Repeated runs, on other native builds, leave out the files that test Python code.
+PYTHON_ONLY := $(addprefix --ignore-glob=,'*_arrays.py' '*_files.py' '*_sparse.py' '*_reorder.py' \
+	'*_laplacian.py')
+QUICK := -k 'not (any_subset_of_gradients or gradcheck or chunks_grow)'
+# Suites run side by side, where a thread that spins takes a core from another suite.
+NO_SPINNING := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
+# Ninja cannot join the job server of make before 4.4.
+BUILD := MAKEFLAGS= cmake --build
 
-.PHONY: run install gpu-check test test-cpu test-emulated test-sanitized test-arm
-.PHONY: test-torch-range lint format clean
+.PHONY: run install gpu-check test test-cpu test-widest test-narrow test-emulated test-sanitized
+.PHONY: test-arm test-torch-range emulator lint format clean
 
 run: install
 	$(PY) -m gnnkern info
 	$(PY) -m gnnkern bench
 
 # Editable, and incremental: run it again after changing csrc/.
-install: $(VENV)/build.stamp
+install: $(VENV)/run.stamp
 	$(PY) -m pip install --quiet --no-build-isolation --no-deps --editable . \
 		--config-settings=build-dir=build/package \
 		$(addprefix --config-settings=cmake.define.,$(DEFINES))
 
-test: test-cpu test-emulated test-sanitized
+# Two suites at a time, longest first. Each is one process, because every process pays for its imports.
+test: $(VENV)/test.stamp install
+	$(MAKE) --jobs=2 --output-sync --no-print-directory --assume-old=install \
+		test-widest test-sanitized test-emulated test-narrow
 
-# Everything on the widest instruction set, then the op tests on the others, in two processes.
-test-cpu: install $(VENV)/test.stamp
-	OMP_WAIT_POLICY=passive $(PY) -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+test-cpu: test-widest test-narrow
+
+# Everything, on the widest instruction set.
+test-widest: install $(VENV)/test.stamp
+	$(NO_SPINNING) $(PY) -m pytest -q
+
+# The op tests, on each of the others.
+test-narrow: install $(VENV)/test.stamp
 	$(PY) -c "import gnnkern; print(*gnnkern.info()['isas'][:-1], sep='\n')" | \
-		xargs -P 2 -I % env GNNKERN_ISA=% OMP_WAIT_POLICY=passive $(PY) -m pytest -q \
-		$(PYTHON_ONLY) tests/ops -k 'not (any_subset_of_gradients or gradcheck or chunks_grow)'
+		xargs -P 2 -I % env GNNKERN_ISA=% $(NO_SPINNING) $(PY) -m pytest -q \
+		$(PYTHON_ONLY) $(QUICK) tests/ops
 
-# The CUDA sources on the host, in two processes. See docs/emulator.md.
-test-emulated: $(VENV)/test.stamp
-	cmake -S tests/emulator -B build/emulator -G Ninja -DPython_EXECUTABLE=$(abspath $(PY)) \
-		-Dpybind11_DIR=$$($(PY) -m pybind11 --cmakedir) $(addprefix -D,$(DEFINES))
-	cmake --build build/emulator
-	tests/emulator/run build/emulator -q -n 2 $(PYTHON_ONLY) \
+# The CUDA sources on the host. See docs/emulator.md.
+test-emulated: emulator $(VENV)/test.stamp
+	tests/emulator/run build/emulator -q $(PYTHON_ONLY) \
 		tests/emulator tests/graph tests/extract tests/ops tests/capi
 
-# The CPU sources under AddressSanitizer and UBSan, at AVX-512's width. See docs/testing.md.
-test-sanitized: build/sanitized/build.ninja
-	cmake --build build/sanitized
-	tests/emulator/run build/sanitized -q -n 2 $(PYTHON_ONLY) tests/graph tests/extract tests/ops \
-		-k 'not (any_subset_of_gradients or gradcheck or chunks_grow)'
+emulator: $(VENV)/build.stamp
+	cmake -S tests/emulator -B build/emulator -G Ninja -DPython_EXECUTABLE=$(abspath $(PY)) \
+		-Dpybind11_DIR=$$($(PY) -m pybind11 --cmakedir) $(addprefix -D,$(DEFINES))
+	$(BUILD) build/emulator
 
-build/sanitized/build.ninja: | $(VENV)/test.stamp
+# The CPU sources under AddressSanitizer and UBSan, at AVX-512's width. See docs/testing.md.
+test-sanitized: build/sanitized/build.ninja $(VENV)/test.stamp
+	$(BUILD) build/sanitized
+	tests/emulator/run build/sanitized -q $(PYTHON_ONLY) $(QUICK) \
+		tests/graph tests/extract tests/ops tests/encodings
+
+build/sanitized/build.ninja: | $(VENV)/build.stamp
 	cmake -S tests/native/sanitized -B $(@D) -G Ninja -DPython_EXECUTABLE=$(abspath $(PY)) \
 		-Dpybind11_DIR=$$($(PY) -m pybind11 --cmakedir) $(addprefix -D,$(DEFINES))
 
@@ -96,7 +112,11 @@ clean:
 $(PY):
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/test.stamp: $(VENV)/build.stamp
+$(VENV)/run.stamp: $(VENV)/build.stamp
+$(VENV)/test.stamp: $(VENV)/run.stamp
+# pip would compile bytecode on one core, and for the packages' own tests too. Like pip, go on
+# after a file that does not compile.
 $(VENV)/%.stamp: requirements/%.txt | $(PY)
-	$(PY) -m pip install --quiet --requirement $<
+	$(PY) -m pip install --quiet --no-compile --requirement $<
+	-$(PY) -m compileall -qq -j0 -x 'site-packages/.*/(tests|testing/_internal)/' $(VENV)/lib
 	touch $@

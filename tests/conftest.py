@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import importlib.util
 import os
 import sys
@@ -12,6 +13,9 @@ from hypothesis import HealthCheck, settings
 DEFAULT_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 pytest.register_assert_rewrite("support")
+
+# Imports and compilers make millions of objects, and little garbage.
+gc.set_threshold(50_000)
 
 # The same examples on every run, and no limit that depends on the speed of the machine.
 settings.register_profile(
@@ -37,6 +41,11 @@ def pytest_configure(config):
         spec = importlib.util.spec_from_file_location("gnnkern._native", build / "_native.so")
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the modules and tests, which stay until the end."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
@@ -70,6 +79,7 @@ def dataset():
 
 
 @pytest.fixture(autouse=True)
-def _seed_torch():
+def _seed_torch(device):
     """A test draws the same numbers whichever tests ran before it."""
-    torch.manual_seed(0)
+    # Seeding the devices that are not in use takes longer than many a test.
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(0)

@@ -45,6 +45,18 @@ def copy_data(root):
             np.save(root / f"few{count}" / f"{split}.npy", np.arange(count) * 7)
 
 
+def record_gradients(example, folder):
+    """DDP must go before its group: as a gloo group's last owner, it can deadlock on the GIL."""
+    loaders, *sizes = example.make_loaders(folder, 4, 1, CPU)
+    model, steps = classifier(example, *sizes), []
+    replicated = torch.nn.parallel.DistributedDataParallel(model)
+    for batch in loaders["train"]:
+        model.zero_grad()
+        example.backward(replicated, batch)
+        steps.append((batch.index, gradients(model)))
+    torch.save(steps, folder / f"rank{dist.get_rank()}.pt")
+
+
 def run_rank(root):
     """Runs the command line up to `STOP`, records gradients, trains through, and resumes."""
     sys.path.insert(0, str(EXAMPLES))
@@ -59,14 +71,7 @@ def run_rank(root):
         copy_data(root)
     dist.barrier()
     for count in ROOT_COUNTS:
-        loaders, *sizes = example.make_loaders(root / f"few{count}", 4, 1, CPU)
-        model, steps = classifier(example, *sizes), []
-        replicated = torch.nn.parallel.DistributedDataParallel(model)
-        for batch in loaders["train"]:
-            model.zero_grad()
-            example.backward(replicated, batch)
-            steps.append((batch.index, gradients(model)))
-        torch.save(steps, root / f"few{count}" / f"rank{rank}.pt")
+        record_gradients(example, root / f"few{count}")
     example.train(root / "whole", EPOCHS, example.BATCH_SIZE, 0, CPU)
     example.train(root / "resumed", EPOCHS, example.BATCH_SIZE, 0, CPU)
     dist.destroy_process_group()
@@ -81,7 +86,7 @@ def runs(tmp_path_factory):
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     env = {**os.environ, "GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"}
     done = subprocess.run(
-        [*torchrun, *options, __file__, root], env=env, capture_output=True, text=True
+        [*torchrun, *options, __file__, root], env=env, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stderr
     return root, done.stdout

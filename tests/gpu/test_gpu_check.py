@@ -33,14 +33,24 @@ def check(script, tmp_path):
     return run
 
 
-def test_rehearsal(check):
+def test_rehearsal(script, check, monkeypatch, capsys):
     pytest.importorskip("torch_geometric")
     pytest.importorskip("numba")
+    module = script("gpu_check")
+    *others, last = module.bench_steps(module.parse(["--device=cpu"]))
+    monkeypatch.setitem(module.STAGES, "bench", lambda args: [last])
     status, report = check("test sanitize bench")
     assert status == 0, report
     assert report.startswith("# REHEARSAL")
     assert "| build | | not run |" in report
-    assert report.split("```")[0].count("not judged") == 5
+    assert report.split("```")[0].count("not judged") == 1
+
+    # The other targets run here, because most of a process's time goes to its imports.
+    capsys.readouterr()
+    for step in others:
+        monkeypatch.setattr(sys, "argv", list(map(str, step.command[-3:])))
+        script("gpu_targets").main()
+    assert capsys.readouterr().out.count("not judged") == 4
 
 
 def test_a_bad_step_loses_no_other_result(script, check, monkeypatch):

@@ -111,8 +111,8 @@ class Problem:
 @contextmanager
 def _poisoned_allocations():
     """In deterministic mode `torch.empty` holds NaN, so an element that no kernel writes shows."""
-    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.set_deterministic_debug_mode("warn")  # use_deterministic_algorithms would import inductor
     try:
         yield
     finally:
-        torch.use_deterministic_algorithms(False)
+        torch.set_deterministic_debug_mode("default")
