@@ -22,6 +22,8 @@ class _Isomorphism(Conv):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if not callable(nn):
+            raise self._bad("nn", "a module or another callable", type(nn).__name__, TypeError)
         self.nn = nn
         self.initial_eps = eps
         initial = torch.full((1,), float(eps))
@@ -39,6 +41,7 @@ class GINConv(_Isomorphism):
     """GIN (Xu et al. 2019): `nn((1 + eps) x[v] + sum of x[u])`."""
 
     def forward(self, x: Features, edge_index: Edges, size: Size = None) -> Tensor:
+        """What `nn` returns for each destination, from one `x` or a pair `(x_src, x_dst)`."""
         x_src, x_dst, graph = self._inputs(x, edge_index, size)
         return self._update(along_nodes(spmm, graph, x_src, reduce=REDUCTIONS[self.aggr]), x_dst)
 
@@ -72,6 +75,7 @@ class GINEConv(_Isomorphism):
     def forward(
         self, x: Features, edge_index: Edges, edge_attr: Tensor | None = None, size: Size = None
     ) -> Tensor:
+        """As for `GINConv`. `edge_attr` has a row per edge."""
         x_src, x_dst, graph = self._inputs(x, edge_index, size)
         edge_attr = self._edge_features("edge_attr", edge_attr, graph)
         if self.lin is not None:

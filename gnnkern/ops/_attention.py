@@ -1,10 +1,4 @@
-"""The three public attentions.
-
-Each returns `out[v] = sum(softmax(score(v, u) + bias) * value[u])` over the edges `u -> v`, as
-`[num_dst, H, D]`, without any `[E, H, D]` tensor. `bias` is `[E]` or `[E, H]`. `dropout` is the
-probability of dropping a weight, and applies whenever it is above 0. With `return_weights` the
-result is `(out, weights)`: the `[E, H]` weights that were applied, after dropout.
-"""
+"""The three public attentions, which never form an `[E, H, D]` tensor."""
 
 import math
 from typing import Any
@@ -36,7 +30,12 @@ def gat_attention(
 ) -> Any:
     """Attention with the score `leaky_relu(score_dst[v] + score_src[u])`.
 
-    The scores are `[num_src, H]` and `[num_dst, H]`, and `value` is `[num_src, H, D]`.
+    The scores are `[num_src, H]` and `[num_dst, H]`, and `value` is `[num_src, H, D]`. The result
+    is `sum(softmax(score + bias) * value[u])` over the edges `u -> v`, as `[num_dst, H, D]`.
+
+    `bias` is `[E]` or `[E, H]`. `dropout` is the probability of dropping a weight, and applies
+    whenever it is above 0. With `return_weights` the result is `(out, weights)`: the `[E, H]`
+    weights that were applied, after dropout.
     """
     op = "gat_attention"
     adjacency = adjacency_of(op, graph)
@@ -64,7 +63,8 @@ def gatv2_attention(
 ) -> Any:
     """Attention with the score `<att, leaky_relu(x_dst[v] + x_src[u])>` and the value `x_src[u]`.
 
-    `x_src` is `[num_src, H, D]`, `x_dst` is `[num_dst, H, D]` and `att` is `[H, D]`.
+    `x_src` is `[num_src, H, D]`, `x_dst` is `[num_dst, H, D]` and `att` is `[H, D]`. The result
+    and the options are those of `gat_attention`.
     """
     op = "gatv2_attention"
     adjacency = adjacency_of(op, graph)
@@ -94,6 +94,7 @@ def dot_attention(
     """Attention with the score `scale * <query[v], key[u]>`; `scale` defaults to `D ** -0.5`.
 
     `query` is `[num_dst, H, D]` and `key` is `[num_src, H, D]`. `value` may have another width.
+    The result and the other options are those of `gat_attention`.
     """
     op = "dot_attention"
     adjacency = adjacency_of(op, graph)

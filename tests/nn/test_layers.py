@@ -149,6 +149,11 @@ def test_sage_without_a_root_weight_takes_destinations_of_any_width():
     assert layer(x, torch.tensor([[0], [3]])).shape == (4, 2)
 
 
+def test_gin_refuses_a_width_in_place_of_its_network():
+    with pytest.raises(TypeError, match=r"GINConv: expected nn to be a module .* got int"):
+        gk.nn.GINConv(3)
+
+
 def test_gin_reset_reaches_eps_and_nested_modules():
     layer = gk.nn.GINConv(nn.Sequential(nn.Sequential(nn.Linear(4, 4))), eps=0.25, train_eps=True)
     for parameter in layer.parameters():
