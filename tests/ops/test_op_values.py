@@ -24,7 +24,7 @@ from support.problem import Problem
 import gnnkern as gk
 from gnnkern import reference
 
-# One to nine vectors of each length, whole and with a lane missing: a column tile has up to eight.
+# One to nine vectors of each length, whole and with a lane missing. Most tiles have up to eight.
 WIDTHS = sorted(
     {lanes * count - short for lanes in (2, 4, 8, 16) for count in range(1, 10) for short in (0, 1)}
     | {129, 256, 300}
@@ -61,6 +61,17 @@ def test_widths(op, device):
     edges = graphs.small()
     for width in WIDTHS:
         Problem(op, edges, (1, width)).check(device)
+
+
+@each_op([op for op in OPS if op.name == "spmm" and op.options["reduce"] == "sum"])
+def test_tiles_of_every_size(op, device):
+    """A sum has tiles of up to sixteen vectors, and narrower ones under many narrow heads."""
+    wide = [(2, 8 * count - short) for count in range(10, 18) for short in (0, 3)]
+    many_heads = [(35, width) for width in range(1, 19)]
+    for shape in wide + many_heads:
+        Problem(op, graphs.small(), shape).check(device)
+    for shape in many_heads[:9]:
+        Problem(op, graphs.small(), shape, torch.float64).check(device)
 
 
 @each_op([op for op in OPS if "*" in "".join(op.inputs.values())])

@@ -54,17 +54,18 @@ void merge_hub(const Csr& csr, int64_t row, const ChunkStates<A>& chunks,
     normalisers.put(row, head, count,
                     Normaliser<Simd<A>>::of(chunks.merged(csr, row, head, count)));
   });
-  const Buffer<A> share(heads);
+  const Buffer<A> share(heads), scaled(out.width);
   for_each_partial(csr, row, [&](int64_t partial) {
     for_each_vector<A>(heads, [&](int64_t head, int count) {
       const auto chunk = chunks.get(partial, head, count);
       store(share.data + head, chunk.sum * normalisers.get(row, head, count)(chunk.max));
     });
-    for_each_vector<A>(out.width, [&](int64_t column, int count) {
-      const Tile<A, 1> tile{column, count};
-      A* sum = out.partials[partial];
-      tile.store(sum, 0, tile.load(sum, 0) * spread(tile)(share.data, 0));
+    // Tiles may overlap, so they cannot scale in place.
+    A* sum = out.partials[partial];
+    for_each_tile<A, 1>(out.width, spread.max_vectors(), [&](auto tile) {
+      tile.store(scaled.data, 0, tile.load(sum, 0) * spread(tile)(share.data, 0));
     });
+    __builtin_memcpy(sum, scaled.data, out.width * sizeof(A));
   });
   out.merge(csr, row);
 }

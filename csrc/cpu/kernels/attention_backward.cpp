@@ -120,13 +120,13 @@ void by_source(const Context& context, const AttentionBackwardArgs& args, Policy
     const auto as_key = through_score<Policy, Key>(policy, forward.att, {forward.key, edges.rows},
                                                    {forward.query, edges.columns}, grad_sums);
     if constexpr (Policy::kKeyIsValue) {
-      sum_rows<4>(batch, grad_key, [=](auto tile) {
+      sum_rows<4>(batch, grad_key, weights.max_vectors(), [=](auto tile) {
         return [=, term = as_key(tile), weight = weights(tile)](int64_t edge, int k) {
           return term(edge, k) + weight(edge, k) * tile.load(grad_out[edge], k);
         };
       });
     } else {
-      sum_rows<4>(batch, grad_key, as_key);
+      sum_rows<4>(batch, grad_key, grad_sums.max_vectors(), as_key);
       WeightedSum<T>::run(batch, grad_out, weights, grad_value);
     }
   });
@@ -136,11 +136,11 @@ void by_source(const Context& context, const AttentionBackwardArgs& args, Policy
   });
 }
 
-// Adds a batch's part of the gradient of `att` to `total`.
+// Writes a batch's part of the gradient of `att`.
 template <class Policy, class Key, class A>
-void add_att_gradient(int edges, int64_t width, Policy policy, Gathered<Key> query,
-                      Gathered<Key> key, HeadWeights<A> grad_sums, A* total) {
-  for_each_tile<A, 4>(width, [=](auto tile) {
+void att_gradient(int edges, int64_t width, Policy policy, Gathered<Key> query, Gathered<Key> key,
+                  HeadWeights<A> grad_sums, A* part) {
+  for_each_tile<A, 4>(width, grad_sums.max_vectors(), [=](auto tile) {
     const auto grad_sum = grad_sums(tile);
     Vec<A> sum[tile.kVectors];
     tile.for_each([&](int k) { sum[k] = Vec<A>{}; });
@@ -150,7 +150,7 @@ void add_att_gradient(int edges, int64_t width, Policy policy, Gathered<Key> que
                   policy.att_derivative(tile.load(query[edge], k), tile.load(key[edge], k));
       });
     }
-    tile.for_each([&](int k) { tile.store(total, k, tile.load(total, k) + sum[k]); });
+    tile.for_each([&](int k) { tile.store(part, k, sum[k]); });
   });
 }
 
@@ -165,6 +165,7 @@ void by_destination(const Context& context, const AttentionBackwardArgs& args, P
   // Each task keeps its own total, so that the order of additions does not depend on the threads.
   const int64_t totals = Policy::kHasAtt ? schedule.tasks() : 0;
   const Buffer<A> att_totals(totals, round_up(width, kLanes<A>));
+  const Scratch<A> att_parts(schedule.workers(), width);
   __builtin_memset(att_totals.data, 0, totals * att_totals.stride * sizeof(A));
 
   schedule.for_each_batch([&](const Batch& batch) {
@@ -176,9 +177,14 @@ void by_destination(const Context& context, const AttentionBackwardArgs& args, P
       return load(grad_scores[edge] + head, count) * policy.scale;
     });
     const HeadWeights<A> grad_sums{scaled.rows(), &spread};
-    sum_rows<4>(batch, grad_query, through_score(policy, forward.att, query, key, grad_sums));
+    sum_rows<4>(batch, grad_query, grad_sums.max_vectors(),
+                through_score(policy, forward.att, query, key, grad_sums));
     if constexpr (Policy::kHasAtt) {
-      add_att_gradient(batch.edges, width, policy, query, key, grad_sums, att_totals[batch.task]);
+      A *part = att_parts[batch.worker], *total = att_totals[batch.task];
+      att_gradient(batch.edges, width, policy, query, key, grad_sums, part);
+      for_each_vector<A>(width, [&](int64_t column, int count) {
+        store(total + column, load(total + column) + load(part + column, count));
+      });
     }
   });
   schedule.for_each_hub([&](int64_t row) { grad_query.merge(forward.csr, row); });

@@ -16,7 +16,7 @@ void run(const Context& context, const GatherArgs& args) {
     const Indices nodes(batch, args.lookup), ids(batch, Lookup::kEdge);
     const Gathered<T> x(args.x, nodes), out(args.out, ids);
     const auto copy = [&](auto share) {
-      for_each_tile<A, 4>(width, [=, edges = batch.edges](auto tile) {
+      for_each_tile<A, 4>(width, kRegisters, [=, edges = batch.edges](auto tile) {
         for (int edge = 0; edge < edges; ++edge) {
           T *row = out[edge], *later = out.ahead(edge);
           tile.for_each([&](int k) {
@@ -36,7 +36,7 @@ void run(const Context& context, const GatherArgs& args) {
     } else {
       const Gathered<int32_t> winner(args.share.winner, nodes);
       copy([=, &ids](auto tile, int edge, int k, Vec<A> value) {
-        const auto winners = load_winners<A>(tile.at(winner[edge], k), tile.count(k));
+        const auto winners = load_winners<A>(tile.at(winner[edge], k), tile.count());
         return winners == as_winner<A>(ids[edge]) ? value : Vec<A>{};
       });
     }

@@ -6,38 +6,41 @@
 
 namespace gk::cpu::GK_ISA {
 
-// Spreads one number per head over that head's columns, with one permute per vector.
+// Spreads one number per head over that head's columns, with a load per tile and a permute per
+// vector.
 template <class A>
 class HeadSpread {
  public:
-  HeadSpread(int64_t heads, int64_t width)
-      : first_head_(ceil_div(width, kLanes<A>)), offset_(round_up(width, kLanes<A>)) {
-    for_each_vector<A>(width, [&](int64_t column, int count) {
-      const int64_t head_width = width / heads, first = column / head_width;
-      first_head_.data[column / kLanes<A>] = first;
-      for (int64_t lane = 0, head = first; lane < kLanes<A>; ++lane) {
-        head += lane < count && column + lane == (head + 1) * head_width;
-        offset_.data[column + lane] = LaneInt<A>(head - first);
-      }
-    });
+  HeadSpread(int64_t heads, int64_t width) : head_of_(width) {
+    if (width == 0) return;
+    const int64_t head_width = width / heads;
+    for (int64_t head = 0, column = 0; head < heads; ++head) {
+      while (column < (head + 1) * head_width) head_of_.data[column++] = LaneInt<A>(head);
+    }
+    // Unless heads divide a vector, a tile may start on the last column of one.
+    const int64_t of_first = kLanes<A> % head_width == 0 ? head_width : 1;
+    if (heads > kLanes<A>) max_vectors_ = (of_first + (kLanes<A> - 1) * head_width) / kLanes<A>;
   }
+
+  // Of the widest tile whose heads one lookup reaches.
+  GK_INLINE int64_t max_vectors() const { return max_vectors_; }
 
   // Returns a function of (per_head, k) for this tile. `per_head` is in a Buffer, since a whole
   // vector is read from it.
   template <class Tile>
   GK_INLINE auto operator()(Tile tile) const {
-    int64_t first_head[Tile::kVectors];
+    const LaneInt<A> first = head_of_.data[tile.first];
     IntVec<A> offset[Tile::kVectors];
     tile.for_each([&](int k) {
-      first_head[k] = first_head_.data[tile.column(k) / kLanes<A>];
-      offset[k] = load_lanes<kLanes<A>>(offset_.data + tile.column(k));
+      const IntVec<A> heads = load_lanes<kLanes<A>>(head_of_.data + tile.column(k));
+      offset[k] = iota<IntVec<A>>() < tile.count() ? heads - first : IntVec<A>{};
     });
-    return [=](const A* per_head, int k) { return lookup(per_head + first_head[k], offset[k]); };
+    return [=](const A* per_head, int k) { return lookup(per_head + first, offset[k]); };
   }
 
  private:
-  Buffer<int64_t> first_head_;
-  Buffer<LaneInt<A>> offset_;
+  Buffer<LaneInt<A>> head_of_;
+  int64_t max_vectors_ = kRegisters;
 };
 
 // Sums a term over the columns of each head, for many items at once.
@@ -66,11 +69,11 @@ class HeadSums {
       A* sums = out + first * heads_;
       A* partials = partials_ == 1 ? sums : scratch_[worker];
       if (head_width_ > kLanes<A>) {
-        with_vectors<2, 2>(head_width_, [&](auto vectors) {
+        with_vectors<2, 4>(head_width_, [&](auto vectors) {
           write_wide_heads(first, end, vectors, partials, local);
         });
       } else if (head_width_ == partials_ && width_ >= kLanes<A>) {
-        with_vectors<1, 4>(
+        with_vectors<1, 8>(
             width_, [&](auto vectors) { write_columns(first, end, vectors, partials, local); });
       } else {
         write_narrow_heads(first, end, partials, local);
@@ -108,7 +111,7 @@ class HeadSums {
     const int64_t width = width_, last = width - kLanes<A>, whole = vectors - 1;
     for (; item < end; ++item, to += width) {
       const auto term = term_of(item);
-#pragma GCC unroll 3
+#pragma GCC unroll 7
       for (int64_t k = 0; k < whole; ++k) store(to + k * kLanes<A>, term(k * kLanes<A>));
       store(to + last, term(last));
     }
@@ -124,6 +127,7 @@ class HeadSums {
       const auto term = term_of(item);
       for (int64_t first = 0; first < width; first += head_width, to += kLanes<A>) {
         Vec<A> sum = term(first);
+#pragma GCC unroll 3
         for (int64_t k = 1; k < whole; ++k) sum += term(first + k * kLanes<A>);
         const Vec<A> rest = term(first + head_width - kLanes<A>);
         store(to, is_new ? sum + rest : sum);

@@ -7,7 +7,7 @@
 namespace gk::cpu::GK_ISA {
 
 // How many edges ahead kernels may look, across the ends of rows and batches.
-inline constexpr int kLookahead = 32;
+inline constexpr int kLookahead = 64;
 inline constexpr int kIndexCapacity = kChunkEdges + kLookahead;
 
 // first, first + step, first + 2 * step, ...: one entry for every edge that a batch may look at.
@@ -54,10 +54,10 @@ class Gathered {
   GK_INLINE T* ahead(int64_t edge, int distance = 16) const { return (*this)[edge + distance]; }
 
   // Loads vector k of a tile, and prefetches the same for a later edge: a nearer one for wide
-  // tiles, as a core has only so many cache lines in flight.
+  // tiles, so that at most 128 vectors are on their way.
   template <class Tile>
   GK_INLINE auto stream(Tile tile, int64_t edge, int k) const {
-    tile.prefetch(ahead(edge, Tile::kVectors * kVectorBytes > 128 ? 8 : 16), k);
+    tile.prefetch(ahead(edge, smaller(32, 128 / Tile::kVectors)), k);
     return tile.load((*this)[edge], k);
   }
 

@@ -19,6 +19,7 @@ GK_INLINE void store_lanes(E* to, typename VectorType<E, N>::Aligned lanes) {
 
 template <int N, class E, class V = typename VectorType<E, N>::Aligned>
 GK_INLINE V load_lanes(const E* from, int count) {
+  if (__builtin_constant_p(count) && count == N) return load_lanes<N>(from);
 #if defined(__AVX512F__)
   const __mmask16 mask = (1u << count) - 1;
   if constexpr (sizeof(E) == 2) return (V)_mm256_maskz_loadu_epi16(mask, from);
@@ -46,6 +47,7 @@ GK_INLINE V load_lanes(const E* from, int count) {
 
 template <int N, class E, class V = typename VectorType<E, N>::Aligned>
 GK_INLINE void store_lanes(E* to, V lanes, int count) {
+  if (__builtin_constant_p(count) && count == N) return store_lanes<N>(to, lanes);
 #if defined(__AVX512F__)
   const __mmask16 mask = (1u << count) - 1;
   if constexpr (sizeof(E) == 2) return _mm256_mask_storeu_epi16(to, mask, (__m256i)lanes);

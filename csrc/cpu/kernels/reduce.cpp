@@ -1,5 +1,4 @@
 // SpMM, and edge and segment reductions.
-#include "cpu/kernels/blocked.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/weights.h"
 
@@ -41,7 +40,7 @@ void max_rows(const Batch& batch, int64_t width, Gathered<T> x, Weights weights,
   // A state takes two registers per vector. Per-head weights are too rare here to pay for more
   // code.
   constexpr int kMaxVectors = std::is_same_v<Weights, EdgeWeights<A>> ? kRegisters / 4 : 1;
-  for_each_tile<A, kMaxVectors>(width, [=, &batch, &ids](auto tile) {
+  for_each_tile<A, kMaxVectors>(width, weights.max_vectors(), [=, &batch, &ids](auto tile) {
     const auto weight = weights(tile);
     batch.for_each_row([&](int64_t row, int64_t begin, int64_t end) {
       const State empty{splat(A(0) * out.sign), as_winner<A>(kNoWinner)};
@@ -56,9 +55,9 @@ void max_rows(const Batch& batch, int64_t width, Gathered<T> x, Weights weights,
       if (batch.is_chunk()) {
         const int64_t partial = batch.partial;
         tile.for_each(
-            [&](int k) { partials.put(partial, tile.column(k), tile.count(k), state[k]); });
+            [&](int k) { partials.put(partial, tile.column(k), tile.count(), state[k]); });
       } else {
-        tile.for_each([&](int k) { out.put(row, tile.column(k), tile.count(k), state[k]); });
+        tile.for_each([&](int k) { out.put(row, tile.column(k), tile.count(), state[k]); });
       }
     });
   });
@@ -99,10 +98,6 @@ void pick_winners(const Context& context, const ReduceArgs& args) {
 }  // namespace
 
 void reduce(const Context& context, const ReduceArgs& args) {
-  if (args.lookup == Lookup::kColumn && !picks_winner(args.reduce)) {
-    const Csr* mean = args.reduce == Reduce::kMean ? &args.csr : nullptr;
-    if (sum_in_blocks(context, {args.csr, args.x, args.weight, args.out, mean})) return;
-  }
   with_float(args.x.dtype, [&]<class T>(T) {
     picks_winner(args.reduce) ? pick_winners<T>(context, args) : add_up<T>(context, args);
   });

@@ -1,5 +1,4 @@
 // The gradient of SpMM's features, gathered over the transpose.
-#include "cpu/kernels/blocked.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/weights.h"
 
@@ -12,11 +11,11 @@ void sum_wins(const Batch& batch, Gathered<T> grad, Gathered<int32_t> winner, We
               const SumOutput<T>& out) {
   constexpr int kMaxVectors = std::is_same_v<Weights, EdgeWeights<A>> ? 4 : 1;
   const Indices ids(batch, Lookup::kEdge);
-  sum_rows<kMaxVectors>(batch, out, [=, &ids](auto tile) {
+  sum_rows<kMaxVectors>(batch, out, weights.max_vectors(), [=, &ids](auto tile) {
     return [=, &ids, weight = weights(tile)](int64_t edge, int k) {
       tile.prefetch(winner.ahead(edge), k);
       const auto won =
-          load_winners<A>(tile.at(winner[edge], k), tile.count(k)) == as_winner<A>(ids[edge]);
+          load_winners<A>(tile.at(winner[edge], k), tile.count()) == as_winner<A>(ids[edge]);
       const Vec<A> term = weight(edge, k) * grad.stream(tile, edge, k);
       return won ? term : Vec<A>{};
     };
@@ -45,11 +44,6 @@ void run(const Context& context, const SpmmBackwardArgs& args) {
 }  // namespace
 
 void spmm_backward(const Context& context, const SpmmBackwardArgs& args) {
-  if (!picks_winner(args.share.reduce)) {
-    const Csr* mean = args.share.reduce == Reduce::kMean ? &args.csr : nullptr;
-    const BlockedSum sum{args.transposed, args.grad, args.weight, args.out, nullptr, mean};
-    if (sum_in_blocks(context, sum)) return;
-  }
   with_float(args.grad.dtype, [&]<class T>(T) { run<T>(context, args); });
 }
 

@@ -3,13 +3,27 @@
 namespace gk::cpu::GK_ISA {
 namespace {
 
+// With the features in cache, it pays to spare each weight its lookup.
+template <class A>
+struct WeightsInOrder {
+  const A* values;
+
+  GK_INLINE int64_t max_vectors() const { return kRegisters; }
+
+  template <class Tile>
+  GK_INLINE auto operator()(Tile) const {
+    return [*this](int64_t edge, int) { return splat(values[edge]); };
+  }
+};
+
 template <class T, class Weights>
-GK_INLINE auto weighted(Gathered<T> x, Weights weights) {
-  return [=](auto tile) {
+GK_INLINE void sum_weighted(const Batch& batch, Gathered<T> x, Weights weights,
+                            const SumOutput<T>& out) {
+  sum_rows<kRegisters / 2>(batch, out, weights.max_vectors(), [=](auto tile) {
     return [=, weight = weights(tile)](int64_t edge, int k) {
       return weight(edge, k) * x.stream(tile, edge, k);
     };
-  };
+  });
 }
 
 }  // namespace
@@ -17,21 +31,14 @@ GK_INLINE auto weighted(Gathered<T> x, Weights weights) {
 template <class T>
 void WeightedSum<T>::run(const Batch& batch, Gathered<T> x, EdgeWeights<A> weights,
                          const SumOutput<T>& out) {
-  // Only on narrow rows is the lookup of a weight that is in order worth a loop without it.
-  if (out.width <= kCacheLine / int(sizeof(A)) && weights.offsets == kSeries<uint32_t, 0, 1>.at) {
-    const auto in_order = [values = weights.values](auto) {
-      return [=](int64_t edge, int) { return splat(values[edge]); };
-    };
-    return sum_rows<kCacheLine / kVectorBytes>(batch, out, weighted(x, in_order));
-  }
-  sum_rows<8>(batch, out, weighted(x, weights));
+  if (weights.offsets != kSeries<uint32_t, 0, 1>.at) return sum_weighted(batch, x, weights, out);
+  sum_weighted(batch, x, WeightsInOrder<A>{weights.values}, out);
 }
 
-// Each vector also takes a register for its permutation, hence the smaller tiles.
 template <class T>
 void WeightedSum<T>::run(const Batch& batch, Gathered<T> x, HeadWeights<A> weights,
                          const SumOutput<T>& out) {
-  sum_rows<4>(batch, out, weighted(x, weights));
+  sum_weighted(batch, x, weights, out);
 }
 
 template struct WeightedSum<float>;

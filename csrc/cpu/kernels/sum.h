@@ -37,11 +37,12 @@ struct SumOutput {
 
 // `term_for(tile)` returns a function of (edge, k): vector k of what the edge adds to its row.
 template <int kMaxVectors, class T, class TermFor>
-GK_INLINE void sum_rows(const Batch& batch, const SumOutput<T>& out, TermFor term_for) {
+GK_INLINE void sum_rows(const Batch& batch, const SumOutput<T>& out, int64_t max_vectors,
+                        TermFor term_for) {
   using A = Accumulator<T>;
   A* partial = batch.is_chunk() ? out.partials[batch.partial] : nullptr;
-  for_each_tile<A, kMaxVectors>(out.width, [&batch, term_for, partial, rows = out.rows,
-                                            mean = out.mean, unrounded = out.unrounded](auto tile) {
+  const auto sum_tile = [&batch, term_for, partial, rows = out.rows, mean = out.mean,
+                         unrounded = out.unrounded](auto tile) {
     const auto term = term_for(tile);
     batch.for_each_row([&](int64_t row, int64_t begin, int64_t end) {
       Vec<A> sum[tile.kVectors];
@@ -56,7 +57,8 @@ GK_INLINE void sum_rows(const Batch& batch, const SumOutput<T>& out, TermFor ter
         tile.for_each([&](int k) { tile.store(unrounded[row], k, sum[k]); });
       }
     });
-  });
+  };
+  for_each_tile<A, kMaxVectors>(out.width, max_vectors, sum_tile);
 }
 
 // The weights of a batch's edges. Both kinds turn a tile into a function of (edge, k).
@@ -64,6 +66,8 @@ template <class A>
 struct EdgeWeights {
   const A* values;
   const uint32_t* offsets;
+
+  GK_INLINE int64_t max_vectors() const { return kRegisters; }
 
   // Read in the loop, shuffled weights arrive while the features do.
   template <class Tile>
@@ -79,6 +83,8 @@ template <class A>
 struct HeadWeights {
   Rows<A> per_head;
   const HeadSpread<A>* spread;
+
+  GK_INLINE int64_t max_vectors() const { return spread->max_vectors(); }
 
   template <class Tile>
   GK_INLINE auto operator()(Tile tile) const {

@@ -14,16 +14,21 @@ GK_INLINE void prefetch(const T* row, int64_t width) {
   prefetch(row + larger<int64_t>(width - 1, 0));  // a row need not start on a line
 }
 
-// K vectors from column `first` on. The last holds `tail` columns.
-template <class A, int K>
+// K whole vectors that cover `columns` from column `first` on. The last one ends with the tile, and
+// may overlap earlier columns, so a kernel's stores must bear repeating. Masks are slower, and left
+// to rows narrower than one vector.
+template <class A, int K, bool kNarrow = false>
 struct Tile {
   static constexpr int kVectors = K;
 
   int64_t first;
-  int tail;
+  int columns;
 
-  GK_INLINE int64_t column(int k) const { return first + k * kLanes<A>; }
-  GK_INLINE int count(int k) const { return k + 1 < K ? kLanes<A> : tail; }
+  GK_INLINE int offset(int k) const {
+    return k > 0 && k + 1 == K ? columns - kLanes<A> : k * kLanes<A>;
+  }
+  GK_INLINE int64_t column(int k) const { return first + offset(k); }
+  GK_INLINE int count() const { return kNarrow ? columns : kLanes<A>; }
 
   template <class Visit>
   static GK_INLINE void for_each(Visit visit) {
@@ -37,48 +42,52 @@ struct Tile {
   GK_INLINE T* at(T* row, int k) const {
     T* start = row + first;
     asm("" : "+r"(start));
-    return start + k * kLanes<A>;
+    return start + offset(k);
   }
 
   template <class T>
   GK_INLINE Vec<A> load(const T* row, int k) const {
-    return k + 1 < K ? GK_ISA::load(at(row, k)) : GK_ISA::load(at(row, k), tail);
+    return GK_ISA::load(at(row, k), count());
   }
 
   template <class T>
   GK_INLINE void store(T* row, int k, Vec<A> value) const {
-    k + 1 < K ? GK_ISA::store(at(row, k), value) : GK_ISA::store(at(row, k), value, tail);
+    GK_ISA::store(at(row, k), value, count());
   }
 
   // Called for every k, this covers each cache line of the tile.
   template <class T>
   GK_INLINE void prefetch(const T* row, int k) const {
-    if (k * kLanes<A> * sizeof(T) % kCacheLine == 0) GK_ISA::prefetch(at(row, k));
-    if (k + 1 == K) GK_ISA::prefetch(at(row, k) + tail - 1);
+    if (k * kLanes<A> * sizeof(T) % kCacheLine == 0) GK_ISA::prefetch(at(row, 0) + k * kLanes<A>);
+    if (k + 1 == K) GK_ISA::prefetch(at(row, k) + count() - 1);
   }
 };
 
-// Each tile size is one flat function, whose lambda captures become registers.
-template <class A, int K, class Body>
-__attribute__((noinline, flatten)) void run_tile(int64_t first, int64_t columns, const Body& body) {
+// Each kind of tile is one flat function, whose lambda captures become registers.
+template <class Tile, class Body>
+__attribute__((noinline, flatten)) void run_tile(Tile tile, const Body& body) {
   const Body local = body;
-  local(Tile<A, K>{first, int(columns - (K - 1) * kLanes<A>)});
+  local(tile);
 }
 
 template <class A, int K, class Body>
-GK_INLINE void run_smallest_tile(int64_t first, int64_t columns, const Body& body) {
+GK_INLINE void run_smallest_tile(int64_t first, int columns, const Body& body) {
   if constexpr (K > 1) {
     if (columns <= (K - 1) * kLanes<A>) return run_smallest_tile<A, K - 1>(first, columns, body);
+  } else if (columns < kLanes<A>) {
+    return run_tile(Tile<A, 1, true>{first, columns}, body);
   }
-  run_tile<A, K>(first, columns, body);
+  run_tile(Tile<A, K>{first, columns}, body);
 }
 
-// Covers `width` columns with `body(tile)`, in tiles of at most kMaxVectors.
+// Covers `width` columns with `body(tile)`, in tiles within both limits on their vectors.
 template <class A, int kMaxVectors, class Body>
-GK_INLINE void for_each_tile(int64_t width, const Body& body) {
-  constexpr int64_t kColumns = kMaxVectors * kLanes<A>;
-  for (int64_t first = 0; first < width; first += kColumns) {
-    run_smallest_tile<A, kMaxVectors>(first, smaller(width - first, kColumns), body);
+GK_INLINE void for_each_tile(int64_t width, int64_t max_vectors, const Body& body) {
+  const int64_t step = smaller<int64_t>(max_vectors, kMaxVectors) * kLanes<A>;
+  const int64_t last_vector = larger<int64_t>(width - kLanes<A>, 0);
+  for (int64_t column = 0; column < width; column += step) {
+    const int64_t first = smaller(column, last_vector);
+    run_smallest_tile<A, kMaxVectors>(first, int(smaller(width - first, step)), body);
   }
 }
 
