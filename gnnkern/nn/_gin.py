@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnkern._runtime import under_transforms
 from gnnkern.nn._conv import REDUCTIONS, Conv, Edges, Features, Size, along_nodes
 from gnnkern.nn._parameters import linear
 from gnnkern.ops._aggregate import edge_reduce, gather_src, spmm
@@ -34,7 +35,12 @@ class _Isomorphism(Conv):
         torch.nn.init.constant_(self.eps, self.initial_eps)
 
     def _update(self, neighbours: Tensor, x_dst: Tensor | None) -> Tensor:
-        return self.nn(neighbours if x_dst is None else neighbours.addcmul(x_dst, 1 + self.eps))
+        if x_dst is None:
+            return self.nn(neighbours)
+        # In place spares a large allocation, but cannot broadcast, promote or gain a vmap axis.
+        fits = neighbours.shape == x_dst.shape and neighbours.dtype == x_dst.dtype == self.eps.dtype
+        add = neighbours.addcmul_ if fits and not under_transforms() else neighbours.addcmul
+        return self.nn(add(x_dst, 1 + self.eps))
 
 
 class GINConv(_Isomorphism):

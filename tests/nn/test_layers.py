@@ -154,6 +154,15 @@ def test_gin_refuses_a_width_in_place_of_its_network():
         gk.nn.GINConv(3)
 
 
+def test_gin_adds_a_term_that_outgrows_the_neighbours_sum():
+    layer, x = gk.nn.GINConv(nn.Identity(), eps=0.5), torch.tensor([[1.0], [4.0]])
+    graph = gk.Graph.from_edge_index(torch.tensor([[0], [1]]), 2)
+    assert layer((x, x.expand(2, 3)), graph).tolist() == [[1.5] * 3, [7.0] * 3]
+    assert layer((x, x.double()), graph).dtype == torch.float64
+    ensemble = torch.vmap(lambda eps: torch.func.functional_call(layer, {"eps": eps}, (x, graph)))
+    assert ensemble(torch.tensor([[0.0], [1.0]])).flatten().tolist() == [1, 5, 2, 9]
+
+
 def test_gin_reset_reaches_eps_and_nested_modules():
     layer = gk.nn.GINConv(nn.Sequential(nn.Sequential(nn.Linear(4, 4))), eps=0.25, train_eps=True)
     for parameter in layer.parameters():
