@@ -16,7 +16,7 @@ void run(const Context& context, const GatherArgs& args) {
     const Indices nodes(batch, args.lookup), ids(batch, Lookup::kEdge);
     const Gathered<T> x(args.x, nodes), out(args.out, ids);
     const auto copy = [&](auto share) {
-      for_each_tile<A, 4>(width, kRegisters, [=, edges = batch.edges](auto tile) {
+      for_each_tile<A, 8>(width, kRegisters, [=, edges = batch.edges](auto tile) {
         for (int edge = 0; edge < edges; ++edge) {
           T *row = out[edge], *later = out.ahead(edge);
           tile.for_each([&](int k) {
