@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import re
+import tempfile
 import time
 from pathlib import Path
 
@@ -49,7 +50,10 @@ def costs(family, edges):
         lambda: gk.spmm(graph, value),
         lambda: torch.autograd.grad(gk.gat_attention(graph, *inputs), inputs, value),
     ]
-    return [build, *(measure(step)[1:] for step in steps)]
+    figures = [build, *(measure(step)[1:] for step in steps)]
+    with tempfile.TemporaryDirectory() as folder:
+        graph.save(path := Path(folder, "graph.gk"))
+        return [*figures, measure(lambda: gk.Graph.load(path, mmap=True))[1:]]
 
 
 def main():
@@ -58,8 +62,8 @@ def main():
     millions = parser.parse_args().millions
     torch.manual_seed(0)
     costs(uniform, 100_000)  # starts threads and loads code
-    print("| Graph | Edges | Build | Transpose | SpMM | GAT, forward + backward |")
-    print("|---|---|---|---|---|---|")
+    print("| Graph | Edges | Build | Transpose | SpMM | GAT, forward + backward | Mapped load |")
+    print("|---|---|---|---|---|---|---|")
     for family in (uniform, star):
         for size in millions:
             edges = size * 10**6

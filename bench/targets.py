@@ -60,8 +60,8 @@ def beside_pyg(op, pass_, workload, shape):
 compiled = cache(_pyg_peers.compiled)
 
 
-def beside_compiled_pyg(op, dynamic, workload, shape):
-    return spec_of(op, shape, Pass.BACKWARD).build(workload, [compiled(op, dynamic)])
+def beside_compiled_pyg(op, workload, shape):
+    return spec_of(op, shape, Pass.BACKWARD).build(workload, [compiled(op)])
 
 
 def beside_float32(workload, shape):
@@ -166,18 +166,8 @@ ROWS = {
             ("gat", "GAT forward + backward", "gat_attention", Pass.BACKWARD, (8, 8)),
         ]
     },
-    **attention_rows(
-        "_dynamic",
-        "PyG compiled, dynamic shapes",
-        10,
-        lambda op: partial(beside_compiled_pyg, op, True),
-    ),
-    **attention_rows(
-        "_compiled", "PyG compiled", 10, lambda op: partial(beside_compiled_pyg, op, False)
-    ),
+    **attention_rows("_compiled", "PyG compiled", 10, lambda op: partial(beside_compiled_pyg, op)),
 }
-# Fixed shapes suit PyG better, but take a compilation for each of 27 cases.
-DEFAULT_ROWS = [name for name in ROWS if not name.endswith("_compiled")]
 
 
 @cache
@@ -259,7 +249,7 @@ def main():
         "--only",
         nargs="+",
         choices=ROWS,
-        default=DEFAULT_ROWS,
+        default=list(ROWS),
         metavar="ROW",
         help="among %(choices)s",
     )

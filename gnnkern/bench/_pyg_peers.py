@@ -74,18 +74,14 @@ PEERS = {
 PEERS["ppr"] = Peer("PyG", _ppr, devices=["cpu"])
 
 
-def compiled(op: str, dynamic: bool = False) -> Peer:
-    """PyG's way under `torch.compile`. With `dynamic`, one compilation serves every size."""
+def compiled(op: str) -> Peer:
+    """PyG's way under `torch.compile`, anew for each shape: dynamic shapes would slow it."""
     function = _FUNCTIONS[op]
-    optimised = torch.compile(lambda *arguments: function(*arguments), dynamic=dynamic)
+    optimised = torch.compile(lambda *arguments: function(*arguments), dynamic=False)
 
     def run(*arguments: Any) -> Any:
-        # Past its limit, torch would fall back to eager. Sizes that happen to be equal, as in
-        # 8 heads of 8, must not be taken to be always equal.
-        with (
-            torch._dynamo.config.patch(recompile_limit=_MOST_COMPILATIONS),
-            torch.fx.experimental._config.patch(use_duck_shape=False),  # type: ignore[attr-defined]
-        ):
+        # Past its limit, torch would fall back to eager.
+        with torch._dynamo.config.patch(recompile_limit=_MOST_COMPILATIONS):
             return optimised(*arguments)
 
     return replace(PEERS[op], name="PyG compiled", function=run)

@@ -14,7 +14,7 @@ from gnnkern.ops._linear import MAX, MEAN, SUM
 from gnnkern.ops._op import is_recorded
 from gnnkern.ops._operands import cast
 
-# On the CPU a shorter or narrower sum does not repay sorting its index: docs/torch-scatter.md.
+# On the CPU a shorter or narrower sum does not repay sorting its index: bench/scatter.py.
 MIN_SUM_LENGTH = 1 << 14
 MIN_SUM_WIDTH = 4
 
