@@ -186,7 +186,7 @@ def test_the_manual():
     exec(page.split("```python")[1].split("```")[0], {})
 
 
-def test_import_loads_no_extra():
+def test_import_loads_no_extra(tmp_path):
     """An attempt counts, so the test also holds where a package is not installed."""
     script = """
 import sys, torch
@@ -197,4 +197,5 @@ class Watch:
 sys.meta_path.insert(0, Watch())
 import gnnkern
 """
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+    # In the repository's root, the source folder would hide an installed wheel.
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120, cwd=tmp_path)
